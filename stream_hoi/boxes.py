@@ -1,0 +1,38 @@
+"""Box arithmetic on NumPy arrays, for the code that runs without torch. Boxes are xyxy."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.floating]
+
+
+def pairwise_iou(first: Array, second: Array) -> Array:
+    """Intersection over union [N, M] of boxes [N, 4] and [M, 4]."""
+    a, b = first[:, None], second[None]
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    shared = sides.clip(min=0).prod(axis=-1)
+    return shared / np.maximum(_area(a) + _area(b) - shared, 1e-12)
+
+
+def pairwise_distance_iou(first: Array, second: Array) -> Array:
+    """IoU less the centres' squared distance over the enclosing diagonal's: [N, M] in (-1, 1].
+
+    Unlike IoU, it still ranks boxes that do not overlap.
+    """
+    a, b = first[:, None], second[None]
+    apart = ((a[..., :2] + a[..., 2:] - b[..., :2] - b[..., 2:]) / 2) ** 2
+    hull = enclosing(a, b)
+    diagonal = (hull[..., 2:] - hull[..., :2]) ** 2
+    return pairwise_iou(first, second) - apart.sum(-1) / np.maximum(diagonal.sum(-1), 1e-12)
+
+
+def enclosing(first: Array, second: Array) -> Array:
+    """The smallest boxes [..., 4] that hold both."""
+    return np.concatenate(
+        [np.minimum(first[..., :2], second[..., :2]), np.maximum(first[..., 2:], second[..., 2:])],
+        axis=-1,
+    )
+
+
+def _area(boxes: Array) -> Array:
+    return (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1)

@@ -1,0 +1,57 @@
+"""Validated records that are read from TOML and JSON files."""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from stream_hoi.errors import InputError
+
+
+class Settings(BaseModel):
+    """Immutable, and strict about keys, so that a misspelt one is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            text = path.read_text("utf-8-sig")
+            data = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        except ValueError as error:
+            raise InputError(f"Cannot read {path}: {error}.") from error
+        return cls.checked(data, str(path))
+
+    @classmethod
+    def checked(cls, data: Any, origin: str) -> Self:
+        """Validate data, naming its origin and each key at fault."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise InputError(f"{origin}: {'; '.join(faults)}.") from None
+
+
+class Versioned(Settings):
+    """A stored record. A release opens every format up to its own."""
+
+    FORMAT: ClassVar[int]
+
+    @classmethod
+    def checked(cls, data: Any, origin: str) -> Self:
+        if isinstance(data, dict):
+            data = dict(data)
+            if (found := data.pop("format", cls.FORMAT)) not in range(1, cls.FORMAT + 1):
+                raise InputError(
+                    f"{origin} is in format {found}, and this release reads up to {cls.FORMAT}. "
+                    "Upgrade stream-hoi."
+                )
+        return super().checked(data, origin)
+
+    def write(self, path: Path) -> None:
+        record = {"format": self.FORMAT, **self.model_dump(mode="json")}
+        path.write_text(json.dumps(record, indent=1) + "\n", "utf-8")
