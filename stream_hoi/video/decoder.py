@@ -1,0 +1,63 @@
+"""Packets to frames, skipping what is damaged."""
+
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+
+import av
+from av import Packet, VideoCodecContext, VideoFrame
+
+from stream_hoi.errors import InputError
+from stream_hoi.video.frame import Frame
+from stream_hoi.video.timeline import DEFAULT_STEP, Timeline
+
+MAX_PIXELS = 8192 * 8192
+DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
+_MAX_BARREN_PACKETS = 1000  # More than any camera puts between keyframes.
+
+
+class Decoder:
+    """Numbers and times the frames of one stream, and counts the packets it had to skip."""
+
+    def __init__(self, step: float = DEFAULT_STEP, origin: float | None = None) -> None:
+        self.damaged = 0
+        self._count = 0
+        self._barren = 0
+        self._timeline = Timeline(step, origin)
+        self._time_base = Fraction(1)
+
+    def frames(self, codec: VideoCodecContext, packets: Iterable[Packet]) -> Iterator[Frame]:
+        """Decode to the end. Raises InputError if the packets hold no picture."""
+        codec.options = DECODER_OPTIONS
+        for packet in packets:
+            if packet.size:
+                yield from self._decode(codec, packet)
+        yield from self._decode(codec, None)
+        if not self._count:
+            raise _no_picture(codec)
+
+    def frame(self, picture: VideoFrame, stamp: float | None) -> Frame:
+        self._count += 1
+        return Frame(self._count - 1, self._timeline.place(stamp), picture)
+
+    def _decode(self, codec: VideoCodecContext, packet: Packet | None) -> Iterator[Frame]:
+        try:
+            pictures = codec.decode(packet)
+        except av.FFmpegError:
+            self.damaged += 1
+            pictures = []
+        self._barren = 0 if pictures else self._barren + 1
+        if self._barren > _MAX_BARREN_PACKETS:
+            raise _no_picture(codec)
+        if packet is not None and packet.time_base:
+            self._time_base = packet.time_base
+        for picture in pictures:
+            stamp = picture.best_effort_timestamp
+            yield self.frame(picture, None if stamp is None else float(stamp * self._time_base))
+
+
+def _no_picture(codec: VideoCodecContext) -> InputError:
+    lacks = "lacks a keyframe or parameter sets, " if codec.name in ("h264", "hevc") else ""
+    return InputError(
+        f"No {codec.name} picture could be decoded: the data is damaged, {lacks}"
+        f"or is larger than {MAX_PIXELS:,} pixels."
+    )

@@ -1,0 +1,78 @@
+"""A decoded frame, and its conversion to what the model reads."""
+
+import threading
+from dataclasses import dataclass, field
+from functools import cached_property
+from time import monotonic
+
+import numpy as np
+from av import VideoFrame
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
+
+from stream_hoi.grid import CANVAS, GRID, MIN_ROWS, PATCH, PATCH_BYTES
+
+_GREY = 128  # What the backbone's training images were padded with.
+
+
+class _Scalers(threading.local):
+    """Setting a scaler up costs more than a frame does, and one cannot be shared by threads."""
+
+    def __init__(self) -> None:
+        self.scaler = VideoReformatter()
+
+
+_scalers = _Scalers()
+
+
+@dataclass(frozen=True)
+class Patches:
+    pixels: NDArray[np.uint8]  # [N, PATCH_BYTES], each patch's RGB rows
+    positions: NDArray[np.int32]  # [N], row-major on the canvas
+
+
+@dataclass
+class Frame:
+    """Pixels stay as the decoder left them until asked for, so a skipped frame costs nothing."""
+
+    index: int
+    time: float
+    picture: VideoFrame
+    arrived: float = field(default_factory=monotonic)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height when upright."""
+        return self._turned(self.picture.width, self.picture.height)
+
+    def rgb(self, size: tuple[int, int] | None = None) -> NDArray[np.uint8]:
+        """Upright pixels [height, width, 3], scaled and converted from any format in one step."""
+        width, height = self._turned(*(size or self.size))
+        converted = _scalers.scaler.reformat(
+            self.picture,
+            width,
+            height,
+            "rgb24",
+            interpolation="BICUBIC",
+            src_color_range=self.picture.color_range,
+            threads=1,
+        )
+        return np.rot90(converted.to_ndarray().view(np.uint8), self._quarter_turns)
+
+    def patches(self, long_side: int = CANVAS) -> Patches:
+        scale = long_side / max(self.size)
+        width, height = (max(1, round(side * scale)) for side in self.size)
+        rows, columns = (max(MIN_ROWS, -(-side // PATCH)) for side in (height, width))
+        canvas = np.full((rows * PATCH, columns * PATCH, 3), _GREY, np.uint8)
+        canvas[:height, :width] = self.rgb((width, height))
+        return Patches(
+            canvas.reshape(rows, PATCH, columns, -1).swapaxes(1, 2).reshape(-1, PATCH_BYTES),
+            np.arange(GRID * GRID, dtype=np.int32).reshape(GRID, GRID)[:rows, :columns].ravel(),
+        )
+
+    @cached_property
+    def _quarter_turns(self) -> int:
+        return round(self.picture.rotation / 90) % 4
+
+    def _turned(self, width: int, height: int) -> tuple[int, int]:
+        return (height, width) if self._quarter_turns % 2 else (width, height)

@@ -1,0 +1,75 @@
+"""A camera as one endless source, however often it drops out."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from stream_hoi.errors import InputError
+from stream_hoi.video.frame import Frame
+from stream_hoi.video.source import Container, open_source
+
+log = logging.getLogger(__name__)
+
+_FIRST_RETRY, _LONGEST_RETRY = 0.25, 4.0
+
+
+class Reconnecting:
+    """A killed camera looks like the clean end of a file, so every end counts as a failure.
+
+    A file given as a camera is played at its own pace, over and over.
+    """
+
+    live = True
+
+    def __init__(self, name: str, url: str) -> None:
+        self.name = name
+        self.problem = "Not connected yet."
+        self._url = url
+        self._stopped = threading.Event()
+        self._connection: Container | None = None
+        self._damaged_before = 0
+
+    @property
+    def damaged(self) -> int:
+        return self._damaged_before + (self._connection.damaged if self._connection else 0)
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def __iter__(self) -> Iterator[Frame | None]:
+        last: Frame | None = None
+        delay = _FIRST_RETRY
+        while not self._stopped.is_set():
+            try:
+                for frame in self._connect(last):
+                    last, delay = frame, _FIRST_RETRY
+                    self._report("")
+                    yield frame
+                self._report("The stream ended.")
+            except InputError as error:
+                self._report(str(error))
+            yield None
+            self._stopped.wait(delay)
+            delay = min(2 * delay, _LONGEST_RETRY)
+
+    def _connect(self, last: Frame | None) -> Iterator[Frame]:
+        """One connection's frames, numbered and timed as a continuation of the `last` one."""
+        self._damaged_before, self._connection = self.damaged, None
+        self._connection = source = open_source(self._url)
+        started, offset, first = 0.0, 0.0, last.index + 1 if last else 0
+        for frame in source:
+            if frame.index == 0:
+                started = frame.arrived
+                offset = last.time + started - last.arrived if last else 0.0
+            if not source.live:
+                self._stopped.wait(started + frame.time - time.monotonic())
+            now = time.monotonic()
+            yield replace(frame, index=first + frame.index, time=offset + frame.time, arrived=now)
+
+    def _report(self, problem: str) -> None:
+        if problem != self.problem:
+            level = logging.WARNING if problem else logging.INFO
+            log.log(level, "%s: %s", self.name, problem or "connected")
+        self.problem = problem

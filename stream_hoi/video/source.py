@@ -1,0 +1,153 @@
+"""Where frames come from: files, URLs, webcams and streams of container bytes."""
+
+import io
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import av
+from av import VideoStream
+from av.container import InputContainer
+
+from stream_hoi.errors import InputError
+from stream_hoi.video.decoder import DECODER_OPTIONS, Decoder
+from stream_hoi.video.frame import Frame
+from stream_hoi.video.timeline import DEFAULT_STEP
+
+_TIMEOUT = (10.0, 4.0)  # To open and to read. FFmpeg gives up after about twice these.
+_WEBCAM = re.compile(r"(?:/dev/video)?(\d+)")
+_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+
+# Pushed bytes must not be a playlist, which would make FFmpeg open the files or URLs it lists.
+_SELF_CONTAINED = {
+    "protocol_whitelist": "none",
+    "format_whitelist": "mov,matroska,mpegts,mpeg,avi,flv,asf,ogg,nut,ivf,yuv4mpegpipe,dhav,mxf,"
+    "h264,hevc,m4v,mpegvideo,obu,mjpeg,mpjpeg,gif,apng,jpeg_pipe,png_pipe,webp_pipe,bmp_pipe,"
+    "tiff_pipe",
+}
+
+
+class Source(Protocol):
+    """Frames in order. Iterating blocks, and raises InputError if they cannot be read.
+
+    A source that mends itself yields None where it lost its picture.
+    """
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def live(self) -> bool:
+        """Whether frames come at their own pace, so that late ones are better dropped."""
+
+    @property
+    def damaged(self) -> int: ...
+
+    def __iter__(self) -> Iterator[Frame | None]: ...
+
+
+class Container:
+    """The video of anything that FFmpeg can demultiplex. It can be iterated once."""
+
+    def __init__(self, name: str, target: str | io.IOBase, live: bool | None, **how: Any) -> None:
+        self.name = name
+        with self._naming_errors():
+            options = DECODER_OPTIONS | how.pop("options", {})
+            self.demuxer: InputContainer = av.open(
+                target, "r", options=options, metadata_errors="replace", **how
+            )
+        stream = self.demuxer.streams.best("video")
+        if not isinstance(stream, VideoStream) or stream.codec_context is None:
+            self.demuxer.close()
+            raise InputError(f"Cannot read {name}: it holds no video in a known codec.")
+        self.stream = stream
+        self.duration = self.demuxer.duration / av.time_base if self.demuxer.duration else None
+        self.is_image = self.demuxer.format.name.endswith(("_pipe", "image2"))
+        self.live = self.duration is None and not self.is_image if live is None else live
+        local = isinstance(target, str) and target.startswith("file:")
+        self.file = Path(str(target).removeprefix("file:")) if local else None
+        formats = self.demuxer.format.name.replace("image2", "jpeg_pipe").split(",")
+        self.is_self_contained = formats[0] in _SELF_CONTAINED["format_whitelist"].split(",")
+        self.rate = float(stream.guessed_rate or 1 / DEFAULT_STEP)
+        self._decoder = Decoder(1 / self.rate)
+
+    @property
+    def damaged(self) -> int:
+        return self._decoder.damaged
+
+    def packets(self) -> Iterator[av.Packet]:
+        with self.demuxer, self._naming_errors():
+            yield from self.demuxer.demux(self.stream)
+
+    def __iter__(self) -> Iterator[Frame]:
+        with self.demuxer, self._naming_errors():
+            packets = self.demuxer.demux(self.stream)
+            yield from self._decoder.frames(self.stream.codec_context, packets)
+
+    def between(self, start: float, end: float | None) -> Iterator[Frame]:
+        """The frames of a file from `start` to `end` seconds, without decoding all before them."""
+        if start > 0 and self.stream.time_base:
+            origin = self.stream.start_time or 0
+            with self._naming_errors():
+                self.demuxer.seek(origin + int(start / self.stream.time_base), stream=self.stream)
+            self._decoder = Decoder(1 / self.rate, float(origin * self.stream.time_base))
+        for frame in self:
+            if end is not None and frame.time > end:
+                return
+            if frame.time >= start:
+                yield frame
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        # FFmpeg's own messages hold the URL with its password, so they are not chained.
+        try:
+            yield
+        except av.error.ExitError:
+            raise InputError(f"Cannot read {self.name}: it sent nothing in time.") from None
+        except av.error.InvalidDataError:
+            cause = "it is not a video or image, or is damaged"
+            raise InputError(f"Cannot read {self.name}: {cause}.") from None
+        except av.FFmpegError as error:
+            raise InputError(f"Cannot read {self.name}: {error.strerror}.") from None
+        except InputError as error:
+            raise InputError(f"Cannot read {self.name}: {str(error).rstrip('.')}.") from None
+
+
+def open_source(location: str | os.PathLike[str], name: str | None = None) -> Container:
+    """Open a video or image file, a URL, or a webcam given as `0` or `/dev/video0`."""
+    location = os.fspath(location)
+    name = name or without_secrets(location)
+    if _URL.match(location):
+        is_web = location.lower().startswith(("http:", "https:", "file:"))
+        options = {} if is_web else {"rtsp_transport": "tcp", "analyzeduration": "500000"}
+        live = None if is_web else True
+        return Container(name, location, live, options=options, timeout=_TIMEOUT)
+    if not is_file(location) and (webcam := _WEBCAM.fullmatch(location)):
+        if sys.platform == "darwin":
+            return Container(name, webcam[1], True, format="avfoundation")
+        return Container(f"webcam {webcam[1]}", f"/dev/video{webcam[1]}", True, format="v4l2")
+    return Container(name, f"file:{location}", False, options={"pattern_type": "none"})
+
+
+def is_file(location: str) -> bool:
+    """Whether `open_source` takes this for a file."""
+    return not _URL.match(location) and (
+        not _WEBCAM.fullmatch(location) or Path(location).is_file()
+    )
+
+
+def open_bytes(name: str, reader: io.IOBase, live: bool) -> Container:
+    """Open container bytes from someone who may not read this machine's files."""
+    quick = {"analyzeduration": "100000", "fpsprobesize": "0"} if live else {}
+    return Container(name, reader, live, options=_SELF_CONTAINED | quick)
+
+
+def without_secrets(location: str) -> str:
+    """A URL without its user, password and query string. Anything else is returned as it is."""
+    if scheme := _URL.match(location):
+        return scheme[0] + location[scheme.end() :].rpartition("@")[2].partition("?")[0]
+    return location
