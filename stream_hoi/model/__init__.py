@@ -1,0 +1,1 @@
+"""The PyTorch definition of the model. Every engine is exported from it."""

@@ -1,0 +1,55 @@
+"""The two graphs that every engine runs."""
+
+from torch import Tensor, nn
+
+from stream_hoi.model.backbone import TextTower
+from stream_hoi.model.head import Head
+from stream_hoi.model.perception import Perception
+from stream_hoi.model.phrases import embed_phrases
+from stream_hoi.model.regions import Regions
+
+CANDIDATES = 2
+"""Objects that are reported for each person and query."""
+
+
+def detect(
+    head: Head, regions: Regions, window: Tensor, visible: Tensor, queries: Tensor
+) -> tuple[Tensor, ...]:
+    """The fields of `engine.Detections`, each with the batch in front."""
+    scores = head(regions, window, visible, queries)
+    best, objects = scores.triplets.transpose(2, 3).topk(CANDIDATES)
+    return (
+        best.exp(),
+        objects.int(),
+        scores.people.sigmoid(),
+        scores.person_boxes,
+        scores.object_boxes,
+        head.entry(regions.scene),
+    )
+
+
+class FrameNetwork(nn.Module):
+    """A pure function of frames, their streams' windows and encoded queries."""
+
+    def __init__(self, perception: Perception, head: Head) -> None:
+        super().__init__()
+        self.perception = perception
+        self.head = head
+
+    def forward(
+        self, patches: Tensor, positions: Tensor, window: Tensor, visible: Tensor, queries: Tensor
+    ) -> tuple[Tensor, ...]:
+        return detect(self.head, self.perception(patches, positions), window, visible, queries)
+
+
+class QueryNetwork(nn.Module):
+    """Token ids to encoded queries, and to the embeddings of their nouns."""
+
+    def __init__(self, tower: TextTower, head: Head) -> None:
+        super().__init__()
+        self.tower = tower
+        self.head = head
+
+    def forward(self, texts: Tensor, uses: Tensor, verbs: Tensor) -> tuple[Tensor, Tensor]:
+        phrases = embed_phrases(self.tower, texts, uses, verbs)
+        return self.head.encode(phrases), phrases.nouns

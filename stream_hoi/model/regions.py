@@ -1,0 +1,114 @@
+"""From a frame's patches to the few regions that could be a person or an object.
+
+Nothing here depends on the queries or is changed by retraining, so its output can be cached.
+"""
+
+from importlib.resources import files
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from stream_hoi.grid import GRID, NO_PATCH
+from stream_hoi.model import geometry
+from stream_hoi.model.backbone import EMBEDDING, FEATURES, Tokens
+from stream_hoi.model.transformer import MASKED
+
+PEOPLE = 8
+OBJECTS = 48
+MASK_CELLS = 2
+"""Mask cells along a patch's side."""
+
+ANCHORS = ("person", "object", "thing")
+"""The first nouns of every finder. The rest are everyday objects."""
+
+_GENERIC_BONUS = 1.0  # `object` and `thing` score lower than a right name, but fit anything.
+_SAME_PERSON_IOU = 0.6
+
+
+class Regions(NamedTuple):
+    """R = PEOPLE + OBJECTS regions of each frame, the people first and each kind best first."""
+
+    scene: Tensor  # [B, 2 * FEATURES + nouns]: class token, mean patch, each noun's best logit
+    person_mask: Tensor  # [B, GRID * MASK_CELLS, GRID * MASK_CELLS], probabilities on the canvas
+    bodies: Tensor  # [B, PEOPLE, FEATURES], the mean of the patches inside each person's box
+    features: Tensor  # [B, R, FEATURES]
+    boxes: Tensor  # [B, R, 4]
+    embeddings: Tensor  # [B, R, EMBEDDING]
+    offsets: Tensor  # [B, R]
+    salience: Tensor  # [B, R], the logit of `person`, or of an object's best name
+
+
+def default_nouns() -> list[str]:
+    return [*ANCHORS, *files(__package__).joinpath("nouns.txt").read_text().splitlines()]
+
+
+class RegionFinder(nn.Module):
+    def __init__(self, nouns: int) -> None:
+        super().__init__()
+        self.nouns = nn.Buffer(nn.functional.normalize(torch.randn(nouns, EMBEDDING), dim=-1))
+        self.mask = nn.Linear(FEATURES, MASK_CELLS**2)
+
+    def forward(self, tokens: Tokens, positions: Tensor) -> Regions:
+        named = tokens.embeddings @ self.nouns.T + tokens.offsets[..., None]  # [B, N, nouns]
+        person = named[..., 0]
+        generic = named[..., 1 : len(ANCHORS)].amax(-1) + _GENERIC_BONUS
+        thing = torch.maximum(named.amax(-1), generic)
+
+        people = _best_distinct(tokens.boxes, person)
+        person_boxes, person_logits = _take(tokens.boxes, people), person.gather(1, people)
+        reach = _within_reach(person_boxes, person_logits, tokens.boxes)
+        objects = (thing + reach).topk(OBJECTS).indices
+        chosen = torch.cat([people, objects], dim=1)
+
+        real = (positions != NO_PATCH).to(named.dtype)[:, None]  # [B, 1, N]
+        areas = torch.cat([real, real * _covered(person_boxes, positions)], dim=1)
+        pooled = areas @ tokens.features / areas.sum(-1, keepdim=True).clamp(min=1)
+        return Regions(
+            scene=torch.cat([tokens.scene, pooled[:, 0], named.amax(1)], dim=-1),
+            person_mask=_paint(torch.sigmoid(self.mask(tokens.features)), positions),
+            bodies=pooled[:, 1:],
+            features=_take(tokens.features, chosen),
+            boxes=_take(tokens.boxes, chosen),
+            embeddings=_take(tokens.embeddings, chosen),
+            offsets=tokens.offsets.gather(1, chosen),
+            salience=torch.cat([person_logits, thing.gather(1, objects)], dim=1),
+        )
+
+
+def _take(values: Tensor, indices: Tensor) -> Tensor:
+    """Rows [B, K, C] of values [B, N, C]."""
+    return values.gather(1, indices[..., None].expand(-1, -1, values.shape[-1]))
+
+
+def _best_distinct(boxes: Tensor, logits: Tensor) -> Tensor:
+    """The PEOPLE best boxes that repeat no better one. A form of NMS that TensorRT builds."""
+    logits, shortlist = logits.topk(4 * PEOPLE)
+    boxes = _take(boxes, shortlist)
+    overlaps = geometry.iou(boxes[:, :, None], boxes[:, None]).tril(-1).amax(-1)
+    repeated = (overlaps > _SAME_PERSON_IOU).to(logits.dtype)
+    return shortlist.gather(1, (logits + repeated * MASKED).topk(PEOPLE).indices)
+
+
+def _within_reach(people: Tensor, logits: Tensor, boxes: Tensor) -> Tensor:
+    """A logit bonus [B, N] for being near a likely person, which helps in a cluttered room."""
+    gaps = geometry.gap(people[:, :, None], boxes[:, None])
+    return (logsigmoid(logits)[..., None] / 2 - (6 * gaps).clamp(max=2.5)).amax(1)
+
+
+def _covered(boxes: Tensor, positions: Tensor) -> Tensor:
+    """Whether each of boxes [B, K, 4] touches each patch: [B, K, N] of zeros and ones."""
+    corners = torch.cartesian_prod(*2 * [torch.arange(GRID, device=boxes.device)]).flip(-1) / GRID
+    corner = corners[positions.clamp(min=0)][:, None]
+    boxes = boxes[:, :, None]
+    touches = (corner + 1 / GRID > boxes[..., :2]) & (corner < boxes[..., 2:])
+    return touches.to(boxes.dtype).amin(-1)
+
+
+def _paint(cells: Tensor, positions: Tensor) -> Tensor:
+    """Lay each patch's cells [B, N, MASK_CELLS ** 2] on an empty canvas."""
+    slots = torch.arange(GRID * GRID, device=positions.device, dtype=positions.dtype)
+    canvas = (slots[:, None] == positions[:, None]).to(cells.dtype) @ cells
+    canvas = canvas.reshape(-1, GRID, GRID, MASK_CELLS, MASK_CELLS).transpose(2, 3)
+    return canvas.reshape(-1, GRID * MASK_CELLS, GRID * MASK_CELLS)

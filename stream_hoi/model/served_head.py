@@ -1,0 +1,118 @@
+"""The default head, whose score can be held against one threshold.
+
+The paper's attention is a softmax: it picks a person and an object in an empty room, and picks
+them apart from each other. This score starts from absolute evidence and is about the pair:
+
+    score = P(person) * sigmoid(a log P(object) + b log P(layout fits) + appearance + rivalry)
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
+
+from stream_hoi.card import Design, Sizes
+from stream_hoi.model.backbone import EMBEDDING, FEATURES
+from stream_hoi.model.context import TemporalContext
+from stream_hoi.model.head import WIDTH, Head, Scores
+from stream_hoi.model.layout import CODE, Layout
+from stream_hoi.model.phrases import Phrases, Table
+from stream_hoi.model.recognition import NAME, Recognition
+from stream_hoi.model.regions import PEOPLE, Regions
+
+_PAIR = 32
+_SOFTNESS = 0.5  # Of the maximum over pairs that says whether a frame shows a query.
+
+# Object, layout and person evidence; the whole phrase; rival objects; rival people; a bias.
+_UNTRAINED_WEIGHTS = (0.8, 0.8, 0.0, 0.0, 0.3, 0.3, 1.0)
+
+
+class ServedHead(Head):
+    def __init__(self, design: Design, sizes: Sizes, scene: int) -> None:
+        super().__init__(design, scene)
+        self.context = TemporalContext(scene, value=nn.Identity())
+        self.recognition = Recognition(sizes.nouns)
+        self.layout = Layout(sizes.verbs)
+        self.pair_person = nn.Linear(WIDTH, _PAIR)
+        self.pair_object = nn.Linear(WIDTH, _PAIR)
+        self.pair_layout = nn.Linear(CODE, _PAIR)
+
+        # What a query learns: weights of the evidence, then a linear probe on each appearance.
+        self._probes = [len(_UNTRAINED_WEIGHTS), _PAIR, CODE, 2 * FEATURES, FEATURES, scene]
+        self.shared = nn.Parameter(torch.zeros(sum(self._probes)))
+        self.by_verb = Table(sizes.verbs, sum(self._probes), by_verb=True, by_noun=False)
+        self.lessons = nn.ModuleList()
+        for phrases in sizes.lessons:
+            self.add_lesson(phrases)
+
+    def add_lesson(self, phrases: int) -> Table:
+        """A table for more phrases. Training only this leaves unrelated queries as they were."""
+        lesson = Table(phrases, sum(self._probes), by_verb=True, by_noun=True)
+        self.lessons.append(lesson)
+        return lesson
+
+    def encode(self, phrases: Phrases) -> Tensor:
+        tables = (self.by_verb, *self.lessons)
+        learned = self.shared + sum(table(phrases.verbs, phrases.nouns) for table in tables)
+        weights, pair, layout, person, thing, scene = learned.split(self._probes, dim=-1)
+        parts = [
+            self.recognition.encode(phrases),
+            phrases.wholes,
+            self.layout.encode(phrases) + layout * GAINS[0],
+            weights * GAINS[1] + weights.new_tensor(_UNTRAINED_WEIGHTS),
+            pair * GAINS[2],
+            person * GAINS[3],
+            thing * GAINS[4],
+            scene * GAINS[5],
+        ]
+        return torch.cat(parts, dim=-1)
+
+    def frame_features(self, scene: Tensor) -> Tensor:
+        return self.scene_norm(scene)
+
+    def forward(self, regions: Regions, window: Tensor, visible: Tensor, queries: Tensor) -> Scores:
+        widths = [NAME, EMBEDDING, CODE, *self._probes[:2], *self._probes[3:]]
+        names, wholes, layouts, weights, *probes = queries.split(widths, dim=-1)
+        pair_probe, person_probe, object_probe, scene_probe = (probe.T for probe in probes)
+        by_object, by_layout, by_person, by_phrase, object_rivalry, person_rivalry, bias = weights.T
+
+        people, objects = self.standardised(regions)
+        features = torch.cat([self.object_norm(regions.features[:, :PEOPLE]), objects], dim=1)
+        is_person, is_object, boxes = self.recognition(regions, features, names)
+        person = logsigmoid(is_person.detach())[:, :, None, None]  # [B, P, 1, 1]
+        layout = self.layout(boxes.detach()[:, :PEOPLE, None], boxes.detach()[:, None, PEOPLE:])
+
+        person_features, object_features = self.embed(regions, people, objects)
+        pair = self.pair_person(person_features)[:, :, None] + self.pair_layout(layout)
+        pair = (pair + self.pair_object(object_features)[:, None]).relu()
+        fit = by_layout * logsigmoid(layout @ layouts.T) + pair @ pair_probe  # [B, P, O, Q]
+        thing = by_object * logsigmoid(is_object.detach()) + objects @ object_probe  # [B, O, Q]
+        scene = self.in_context(regions.scene, window, visible) @ scene_probe  # [B, Q]
+        phrase = regions.embeddings[:, :PEOPLE] @ wholes.T + regions.offsets[:, :PEOPLE, None]
+        phrase = (phrase - regions.salience[:, :PEOPLE, None]) / 2
+        actor = people @ person_probe + by_phrase * phrase + (scene + bias)[:, None]  # [B, P, Q]
+
+        # A person does a thing to one object, and an object is mostly in one person's use.
+        choice = fit + thing[:, None]
+        logits = (
+            choice
+            + (actor[:, :, None] + by_person * person)
+            + object_rivalry * choice.log_softmax(2)
+            + person_rivalry * (fit + person).log_softmax(1)
+        )
+        odds = (logits + person).flatten(1, 2) / _SOFTNESS
+        attention = odds.softmax(1).unflatten(1, logits.shape[1:3])
+        return Scores(
+            triplets=person + logsigmoid(logits),
+            people=is_person,
+            person_boxes=boxes[:, :PEOPLE],
+            object_boxes=boxes[:, PEOPLE:],
+            objects=is_object,
+            presence=odds.logsumexp(1) * _SOFTNESS,
+            person_attention=attention.sum(2),
+            object_attention=attention.sum(1),
+            person_features=person_features,
+            object_features=object_features,
+        )
+
+
+GAINS = [0.1, 1.0, 1.0, 0.03, 0.03, 0.03]

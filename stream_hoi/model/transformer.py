@@ -1,0 +1,34 @@
+"""The pre-norm transformer layer that the image and text towers share."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+
+MASKED = -1e4
+"""Added to a logit to remove it from a softmax. Finite, so that it is safe in FP16."""
+
+
+class Layer(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.attention_norm = nn.LayerNorm(width)
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(width, width)
+        self.value = nn.Linear(width, width)
+        self.merge = nn.Linear(width, width)
+        self.mlp_norm = nn.LayerNorm(width)
+        self.expand = nn.Linear(width, 4 * width)
+        self.contract = nn.Linear(4 * width, width)
+
+    def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
+        """Map tokens [B, N, width] to the same shape. The additive mask fits [B, heads, N, N]."""
+        normed = self.attention_norm(tokens)
+        query, key, value = (
+            project(normed).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for project in (self.query, self.key, self.value)
+        )
+        attended = scaled_dot_product_attention(query, key, value, mask)
+        tokens = tokens + self.merge(attended.transpose(1, 2).flatten(2))
+        hidden = self.expand(self.mlp_norm(tokens))
+        return tokens + self.contract(hidden * torch.sigmoid(1.702 * hidden))
