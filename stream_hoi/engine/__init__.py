@@ -1,0 +1,1 @@
+"""Building and running engines: TensorRT, OpenVINO and PyTorch behind one interface."""

@@ -1,0 +1,78 @@
+"""Builds an engine file from a model folder, on request or into the cache."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock
+
+from stream_hoi.card import Card, model_fingerprint
+from stream_hoi.engine import cuda
+from stream_hoi.engine.manifest import CPU, TENSORRT, Profile
+from stream_hoi.engine.plan import describe_library
+from stream_hoi.engine.quantize import weight_limit
+from stream_hoi.errors import EngineError, InputError
+from stream_hoi.files import cache_folder, fingerprint, staged
+from stream_hoi.progress import console
+
+_TARGETS = {".plan": ("tensorrt",), ".onnx": ("cpu", "tensorrt"), ".xml": ("cpu",)}
+_ENGINES_KEPT = 6
+
+
+def build(model: Path, output: Path, profile: Profile | None = None) -> None:
+    """Write the engine and its companion folder, or nothing.
+
+    The work is done by a child process. A crash in a compiler then becomes an error, and the
+    memory that torch takes is given back before serving starts.
+    """
+    if output.suffix not in _TARGETS or output.is_dir():
+        raise InputError(f"The output must be a file ending in .plan, .onnx or .xml, not {output}.")
+    profile = profile or (TENSORRT if output.suffix == ".plan" else CPU)
+    if profile.target not in _TARGETS[output.suffix]:
+        raise InputError(f"A profile for {profile.target} cannot make a {output.suffix} file.")
+    Card.of(model)
+    if output.suffix == ".plan":
+        describe_library()
+    with staged(output) as partial:
+        complaint = partial.with_name("complaint")
+        arguments = [model, partial, profile.model_dump_json(), complaint]
+        command = [sys.executable, "-P", "-m", "stream_hoi.engine.compiler", *map(str, arguments)]
+        if code := subprocess.run(command, stdout=sys.__stderr__, check=False).returncode:
+            crash = f"The compiler crashed (exit status {code}). It needs about 4 GB of memory."
+            raise EngineError(complaint.read_text("utf-8") if complaint.exists() else crash)
+
+
+def cached_engine(model: Path, profile: Profile) -> Path:
+    """The model's engine for this machine, which is built the first time it is asked for."""
+    Card.of(model)
+    if profile.target == "tensorrt":
+        name, machine = "model.plan", f"{describe_library()} {cuda.gpu_name()}"
+    else:
+        name, machine = "model.xml", f"{version('openvino')} {weight_limit()}"
+    key = fingerprint(model_fingerprint(model), profile.model_dump_json(), machine, _definition())
+    engines = cache_folder() / "engines"
+    output = engines / key / name
+    if not output.exists():
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(output.with_name("lock")):
+            if not output.exists():
+                console.print("Building this model's engine. This is done once, in about a minute.")
+                build(model, output, profile)
+        by_use = sorted(engines.iterdir(), key=os.path.getmtime)
+        for stale in by_use[:-_ENGINES_KEPT]:
+            shutil.rmtree(stale, ignore_errors=True)
+    if os.access(output.parent, os.W_OK):
+        output.parent.touch()
+    return output
+
+
+def _definition() -> str:
+    """Changes whenever the code that defines or compiles the graphs does."""
+    here = Path(__file__).parent
+    steps = [here / f"{name}.py" for name in ("compiler", "export", "plan", "quantize")]
+    sources = [*sorted((here.parent / "model").glob("*.py")), *steps]
+    backbone = os.environ.get("STREAM_HOI_BACKBONE", "")
+    return fingerprint(backbone, *(source.read_bytes() for source in sources))

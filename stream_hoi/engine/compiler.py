@@ -1,0 +1,66 @@
+"""Exports a model and compiles it. Run as a program by `build`, which says why."""
+
+import sys
+from pathlib import Path
+
+from safetensors.numpy import save_file
+
+from stream_hoi.engine import export, manifest
+from stream_hoi.engine.encoder import QueryEncoder
+from stream_hoi.engine.manifest import Manifest, Profile
+from stream_hoi.engine.openvino import ov
+from stream_hoi.engine.plan import compile_plan
+from stream_hoi.engine.pytorch import TorchRuntime, assemble
+from stream_hoi.engine.quantize import quantize
+from stream_hoi.errors import StreamHoiError
+from stream_hoi.progress import step
+from stream_hoi.queries import parse_queries
+
+
+def compile_model(folder: Path, output: Path, profile: Profile) -> None:
+    with step("[1/4] Loading the backbone (a 600 MB download, the first time)"):
+        parts = assemble(folder, half=profile.precision == "float16")
+    files = manifest.companion(output)
+    files.mkdir()
+
+    with step("[2/4] Exporting the text encoder"):
+        graph = export.to_openvino(export.export_queries(parts.queries))
+        ov.save_model(graph, files / manifest.QUERY_GRAPH_FILE, compress_to_fp16=True)
+        parts.tokenizer.save(str(files / manifest.TOKENIZER_FILE))
+        encoder = QueryEncoder(lambda: (parts.tokenizer, TorchRuntime(parts.queries)))
+        known = encoder.encode(parse_queries(parts.model.card.vocabulary))
+        save_file(
+            {"vectors": known.vectors, "nouns": known.nouns}, files / manifest.VOCABULARY_FILE
+        )
+
+    with step("[3/4] Exporting the detector"):
+        frames = export.export_frames(parts.frames, parts.entry_width, known.vectors.shape[1])
+
+    with step(f"[4/4] Compiling for {profile.target} in {profile.precision}"):
+        ranges = {name: span.numpy() for name, span in parts.model.frozen.ranges.items()}
+        builder = ""
+        if output.suffix == ".plan":
+            builder = compile_plan(frames.SerializeToString(), output, profile)
+        elif output.suffix == ".onnx":
+            output.write_bytes(frames.SerializeToString())
+            save_file(ranges, files / manifest.RANGES_FILE)
+        else:
+            graph = export.to_openvino(frames)
+            graph = quantize(graph, ranges) if profile.precision == "int8" else graph
+            ov.save_model(graph, output, compress_to_fp16=False)
+    Manifest(
+        card=parts.model.card,
+        profile=profile,
+        entry_width=parts.entry_width,
+        builder=builder,
+        graph_bytes=output.stat().st_size,
+    ).write(files / manifest.MANIFEST_FILE)
+
+
+if __name__ == "__main__":
+    model, target, settings, complaint = sys.argv[1:]
+    try:
+        compile_model(Path(model), Path(target), Profile.model_validate_json(settings))
+    except (StreamHoiError, OSError) as error:
+        Path(complaint).write_text(str(error), "utf-8")
+        sys.exit(1)

@@ -1,0 +1,88 @@
+"""Compiles an ONNX graph to a TensorRT plan, with either `tensorrt` or `tensorrt_rtx`."""
+
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from stream_hoi.engine import cuda
+from stream_hoi.engine.manifest import MAX_BATCH_QUERIES, Profile
+from stream_hoi.errors import EngineError
+from stream_hoi.grid import GRID, MIN_ROWS, PATCH
+
+RTX = "tensorrt_rtx"
+_LIBRARIES = ("tensorrt", RTX)
+_USUAL_QUERIES = 64
+
+
+def is_installed() -> bool:
+    return any(map(find_spec, _LIBRARIES))
+
+
+def library(name: str | None = None) -> Any:
+    """The named library, or the one to build with. Only TensorRT-RTX builds without a GPU."""
+    order = [name] if name else _LIBRARIES if cuda.gpu_name() else _LIBRARIES[::-1]
+    if found := next(filter(find_spec, order), None):
+        return import_module(found)
+    packages = " or ".join(f"'pip install {each.replace('_', '-')}'" for each in order)
+    raise EngineError(f"TensorRT is not installed. Run {packages}.")
+
+
+def describe_library(name: str | None = None) -> str:
+    trt = library(name)
+    return f"{trt.__name__} {trt.__version__}"
+
+
+@cache
+def logger(trt: Any) -> Any:
+    """TensorRT answers a failure with None or False, and tells only its one logger why."""
+
+    class Recorder(trt.ILogger):
+        last_error = ""
+
+        def log(self, severity: Any, message: str) -> None:
+            if severity in (trt.ILogger.ERROR, trt.ILogger.INTERNAL_ERROR):
+                self.last_error = message
+
+    return Recorder()
+
+
+def compile_plan(graph: bytes, output: Path, profile: Profile) -> str:
+    """Write the plan, and return what built it. Its precision is the graph's own."""
+    trt = library()
+    if trt.__name__ != RTX and cuda.gpu_name() is None:
+        raise EngineError(
+            "The tensorrt package builds only on an NVIDIA GPU, and none is here. "
+            "Build where the plan will run, or run 'pip install tensorrt-rtx'."
+        )
+    log = logger(trt)
+    builder = trt.Builder(log)
+    # TensorRT 10 has to be told what later versions always do.
+    typed = getattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
+    network = builder.create_network(0 if typed is None else 1 << int(typed))
+    parser = trt.OnnxParser(network, log)
+    if not parser.parse(graph):
+        raise EngineError(f"TensorRT cannot read the graph: {parser.get_error(0)}")
+
+    shapes = builder.create_optimization_profile()
+    for tensor in map(network.get_input, range(network.num_inputs)):
+        shapes.set_shape(tensor.name, *_bounds(tensor.name, tuple(tensor.shape), profile))
+    config = builder.create_builder_config()
+    config.add_optimization_profile(shapes)
+    if (plan := builder.build_serialized_network(network, config)) is None:
+        raise EngineError(f"TensorRT cannot build the plan: {log.last_error}")
+    output.write_bytes(plan)
+    return describe_library()
+
+
+def _bounds(name: str, shape: tuple[int, ...], profile: Profile) -> list[tuple[int, ...]]:
+    """An input's smallest, usual and largest shape. The usual frame is 16:9."""
+    side = min(GRID, profile.size // PATCH)
+    batches = (1, max(1, profile.max_batch // 2), profile.max_batch)
+    patches = (MIN_ROWS * side, -(-side * 9 // 16) * side, side * side)
+    axes = [(1, _USUAL_QUERIES, MAX_BATCH_QUERIES)] if name == "queries" else [batches, patches]
+    return [
+        tuple(axes[axis][bound] if size < 0 else size for axis, size in enumerate(shape))
+        for bound in range(3)
+    ]

@@ -1,0 +1,40 @@
+"""What goes into an engine and what comes out."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_hoi.queries import Query
+from stream_hoi.video.frame import Patches
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedQueries:
+    queries: tuple[Query, ...]
+    vectors: Floats  # [Q, D], the graph's input
+    nouns: Floats  # [Q, E], unit embeddings of the objects' names
+
+
+@dataclass(frozen=True)
+class Request:
+    """One frame of one stream."""
+
+    patches: Patches
+    window: Floats  # [W, entry]
+    visible: Floats  # [W], 1 or 0
+    queries: EncodedQueries
+
+
+class Detections(NamedTuple):
+    """One frame's P people and O objects. Boxes are fractions of its long side."""
+
+    scores: Floats  # [P, Q, K], of the best K objects for each person and query
+    objects: NDArray[np.int32]  # [P, Q, K], which objects those are
+    people: Floats  # [P], the probability of being a person
+    person_boxes: Floats  # [P, 4]
+    object_boxes: Floats  # [O, 4]
+    entry: Floats  # for the stream's window

@@ -1,0 +1,116 @@
+"""Runs a TensorRT plan with pinned buffers and asynchronous copies."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+from numpy.typing import NDArray
+
+from stream_hoi.engine import cuda, plan
+from stream_hoi.engine.manifest import Manifest, rebuild
+from stream_hoi.errors import EngineError
+from stream_hoi.files import cache_folder, fingerprint, staged
+
+LANES = 2
+"""While one batch runs, the next is copied in and queued, so the GPU does not wait for Python."""
+
+
+class TensorRtRuntime:
+    def __init__(self, path: Path, built: Manifest) -> None:
+        cuda.require_gpu(f"The plan {path}")
+        name = built.builder.split()[0]
+        trt = plan.library(name)
+        self._device = cuda.Device()
+        self._idle: SimpleQueue[_Lane] = SimpleQueue()
+        self._kernels: _KernelCache | None = None
+        with self._device.current():
+            self._loader = trt.Runtime(plan.logger(trt))
+            self._engine = self._loader.deserialize_cuda_engine(path.read_bytes())
+            if self._engine is None:
+                raise EngineError(
+                    f"{path} was built by {built.builder} and does not load in "
+                    f"{plan.describe_library(name)} on this {cuda.gpu_name()}: "
+                    f"{plan.logger(trt).last_error} A plan fits one version and one kind of GPU: "
+                    f"{rebuild(path)}."
+                )
+            settings = []
+            if name == plan.RTX:
+                self._kernels = _KernelCache(trt, self._engine, built)
+                settings.append(self._kernels.config)
+            for _ in range(LANES):
+                context = self._engine.create_execution_context(*settings)
+                self._idle.put(_Lane(trt, self._engine, context, self._device))
+
+    def __call__(self, inputs: Mapping[str, NDArray]) -> list[NDArray]:
+        lane = self._idle.get()
+        try:
+            with self._device.current():
+                outputs = lane.run(inputs)
+                if self._kernels:
+                    self._kernels.keep()
+                return outputs
+        finally:
+            self._idle.put(lane)
+
+
+class _Lane:
+    """An execution context with its own stream and buffers, for one thread at a time."""
+
+    def __init__(self, trt: Any, engine: Any, context: Any, device: cuda.Device) -> None:
+        self._log, self._context = plan.logger(trt), context
+        self._check(context is not None, "make an execution context")
+        self._stream = device.driver.Stream()
+        self._inputs: dict[str, cuda.Buffer] = {}
+        self._outputs: dict[str, cuda.Buffer] = {}
+        self._queries: NDArray | None = None
+        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+            is_input = engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
+            buffer = cuda.Buffer(device, self._stream, trt.nptype(engine.get_tensor_dtype(name)))
+            (self._inputs if is_input else self._outputs)[name] = buffer
+
+    def run(self, inputs: Mapping[str, NDArray]) -> list[NDArray]:
+        context = self._context
+        for name, buffer in self._inputs.items():
+            values = inputs[name]
+            if values is not self._queries:  # Those seldom change, and stay on the device.
+                self._check(context.set_input_shape(name, values.shape), f"take {values.shape}")
+                self._bind(name, buffer, values.shape)
+                buffer.upload(values)
+                self._queries = values if name == "queries" else self._queries
+        for name, buffer in self._outputs.items():
+            self._bind(name, buffer, tuple(context.get_tensor_shape(name)))
+        self._check(context.execute_async_v3(self._stream.handle), "run the plan")
+        for buffer in self._outputs.values():
+            buffer.download()
+        self._stream.synchronize()
+        return [buffer.host.copy() for buffer in self._outputs.values()]
+
+    def _bind(self, name: str, buffer: cuda.Buffer, shape: tuple[int, ...]) -> None:
+        self._check(self._context.set_tensor_address(name, buffer.resize(shape)), f"bind {name}")
+
+    def _check(self, succeeded: bool, action: str) -> None:
+        if not succeeded:
+            raise EngineError(f"TensorRT could not {action}: {self._log.last_error}")
+
+
+class _KernelCache:
+    """TensorRT-RTX compiles kernels at first use. Keeping them spares the next start that wait."""
+
+    def __init__(self, trt: Any, engine: Any, built: Manifest) -> None:
+        key = fingerprint(built.model_dump_json(), cuda.gpu_name() or "")
+        self._file = cache_folder() / "kernels" / key
+        self._runs = 0
+        self.config = engine.create_runtime_config()
+        self.config.cuda_graph_strategy = trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
+        self._cache = self.config.create_runtime_cache()
+        if self._file.exists():
+            self._cache.deserialize(self._file.read_bytes())  # A stale one is ignored.
+        self.config.set_runtime_cache(self._cache)
+
+    def keep(self) -> None:
+        """Save after the first run, and again once kernels for the usual shapes have been made."""
+        self._runs += 1
+        if self._runs in (1, 1000):
+            with staged(self._file) as partial:
+                partial.write_bytes(self._cache.serialize())
