@@ -1,0 +1,1 @@
+"""Per-stream state, scheduling and batching. Nothing here opens a socket."""

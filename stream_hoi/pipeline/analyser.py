@@ -1,0 +1,74 @@
+"""Everything that one stream remembers between frames. It has no threads and does no I/O."""
+
+from itertools import count
+
+import numpy as np
+
+from stream_hoi.engine.manifest import Manifest
+from stream_hoi.engine.records import Detections, EncodedQueries, Request
+from stream_hoi.pipeline.candidates import Candidates, in_pixels, rank
+from stream_hoi.pipeline.events import HOLD, EventDetector, Key
+from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.tracking import Tracker
+from stream_hoi.pipeline.window import Window
+from stream_hoi.results import Box, Event, Interaction
+from stream_hoi.video.frame import Frame, Patches
+
+_LIKELY_PERSON = 0.3  # Followed even while idle, so that their next interaction has the same track.
+
+
+class Analyser:
+    """For each frame, call `request`, run it on an engine, and call `absorb` with the result."""
+
+    def __init__(self, manifest: Manifest, options: Options) -> None:
+        usual = manifest.card.threshold
+        self._threshold = usual if options.threshold is None else options.threshold
+        self._window = Window(manifest.card.design.window, manifest.entry_width)
+        ids = count(1)
+        self._people = Tracker(ids, least_overlap=0.0)
+        self._objects = Tracker(ids, least_overlap=-0.6)
+        self.events = EventDetector(self._threshold or usual)
+
+    def request(self, frame: Frame, patches: Patches, queries: EncodedQueries) -> Request:
+        return Request(patches, self._window.entries, self._window.visible(frame.time), queries)
+
+    def absorb(self, frame: Frame, found: Detections) -> Detections:
+        """Remember the frame, and return its detections in pixels."""
+        self._window.add(frame.time, found.entry)
+        return in_pixels(found, frame.size)
+
+    def interpret(
+        self, time: float, found: Detections, asked: EncodedQueries
+    ) -> tuple[tuple[Interaction, ...], tuple[Event, ...]]:
+        """Follow the people and objects of absorbed detections, and start and end events."""
+        ranked = rank(found, asked, floor=HOLD * self._threshold)
+        person_tracks, object_tracks = self._follow(time, found, ranked, asked)
+        interactions = []
+        scores: dict[Key, float] = {}
+        for row, score in enumerate(ranked.scores.astype(float).round(4).tolist()):
+            query, person = asked.queries[ranked.queries[row]], person_tracks[ranked.people[row]]
+            scores.setdefault((person, query), score)
+            if score >= self._threshold:
+                boxes = _box(ranked.person_boxes[row]), _box(ranked.object_boxes[row])
+                tracks = person, object_tracks[ranked.objects[row]]
+                interactions.append(Interaction(query.verb, query.object, score, *boxes, *tracks))
+        return tuple(interactions), tuple(self.events.update(time, scores))
+
+    def _follow(
+        self, time: float, found: Detections, ranked: Candidates, asked: EncodedQueries
+    ) -> tuple[dict[int, int], dict[int, int]]:
+        """The track of each person region and each object region that is in use."""
+        people = np.union1d(ranked.people, np.flatnonzero(found.people >= _LIKELY_PERSON))
+        objects, best = np.unique(ranked.objects, return_index=True)
+        names = [asked.queries[query].object for query in ranked.queries[best]]
+        person_ids = self._people.update(time, found.person_boxes[people], ["person"] * len(people))
+        object_ids = self._objects.update(time, found.object_boxes[objects], names)
+        return (
+            dict(zip(people.tolist(), person_ids, strict=True)),
+            dict(zip(objects.tolist(), object_ids, strict=True)),
+        )
+
+
+def _box(corners: np.ndarray) -> Box:
+    x1, y1, x2, y2 = (round(value, 1) for value in corners.tolist())
+    return x1, y1, x2, y2

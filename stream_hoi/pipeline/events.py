@@ -1,0 +1,80 @@
+"""Turns scores that flicker from frame to frame into starts and ends."""
+
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Literal
+
+from stream_hoi.queries import Query
+from stream_hoi.results import Event
+
+MIN_DURATION = 0.4
+"""Seconds above the threshold before an interaction starts."""
+
+HOLD = 0.5
+"""Once started, an interaction goes on while it scores this share of the threshold."""
+
+GRACE = 1.5
+"""Seconds that it may score less than that before it ends."""
+
+Key = tuple[int, Query]
+"""A person's track, and what they do."""
+
+
+@dataclass
+class _Run:
+    first: float
+    last: float
+    best: float
+    evidence: float = 0.0
+    id: int | None = None
+
+
+class EventDetector:
+    """All durations are in seconds of video, so dropped frames do not change them."""
+
+    def __init__(self, threshold: float) -> None:
+        self.threshold = threshold
+        self._runs: dict[Key, _Run] = {}
+        self._ids = count(1)
+        self._time = 0.0
+        self._pace = 0.0
+
+    def update(self, time: float, scores: Mapping[Key, float]) -> list[Event]:
+        """Take one frame's scores. Those below HOLD times the threshold may be left out."""
+        step, self._time = time - self._time, time
+        # A long wait is a gap in the footage, unless frames always come that slowly.
+        is_gap = step > max(GRACE, 3 * self._pace) and self._pace > 0
+        self._pace = step
+        events = self.close() if is_gap else []
+
+        for key, run in list(self._runs.items()):
+            score = scores.get(key, 0.0)
+            if score >= HOLD * self.threshold:
+                run.last, run.best = time, max(run.best, score)
+                run.evidence += step if score >= self.threshold else 0.0
+            else:
+                run.evidence -= step
+            if run.id is None and run.evidence >= MIN_DURATION - 1e-6:
+                run.id = next(self._ids)
+                events.append(_event("start", key, run))
+            elif time - run.last > GRACE or (run.id is None and run.evidence < -MIN_DURATION):
+                events += self._end([key])
+        for key, score in scores.items():
+            if score >= self.threshold:
+                self._runs.setdefault(key, _Run(time, time, score))
+        return events
+
+    def close(self, keep: Container[Query] = ()) -> list[Event]:
+        """End every open event but those about the queries to keep."""
+        return self._end([key for key in self._runs if key[1] not in keep])
+
+    def _end(self, keys: Iterable[Key]) -> list[Event]:
+        runs = [(key, self._runs.pop(key)) for key in keys]
+        return [_event("end", key, run) for key, run in runs if run.id is not None]
+
+
+def _event(kind: Literal["start", "end"], key: Key, run: _Run) -> Event:
+    person, query = key
+    time = run.first if kind == "start" else run.last
+    return Event(kind, run.id or 0, query.verb, query.object, time, person, run.best)
