@@ -1,0 +1,3 @@
+from stream_hoi.cli import main_train
+
+main_train()

@@ -1,0 +1,58 @@
+"""Cached clips, put together for one step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stream_hoi.card import WindowSpec
+from stream_hoi.model.head import Head, Scores
+from stream_hoi.model.regions import Regions
+from stream_hoi.pipeline.window import causal_visibility
+from stream_hoi.training.features import Clip
+
+
+@dataclass(frozen=True)
+class Batch:
+    """T scored frames, out of the A frames of some clips."""
+
+    clips: Sequence[Clip]
+    regions: Regions  # [T, ...]
+    owners: Tensor  # [T], the clip of each frame, in rising order
+    scenes: Tensor  # [A, scene]
+    visible: Tensor  # [T, A], which frames each one attends to
+
+    def scores(self, head: Head, queries: Tensor) -> Scores:
+        return head(self.regions, head.entry(self.scenes), self.visible, queries)
+
+    @property
+    def membership(self) -> Tensor:
+        """[clips, T] of booleans."""
+        return torch.arange(len(self.clips), device=self.owners.device)[:, None] == self.owners
+
+
+def collate(
+    clips: Sequence[Clip],
+    window: WindowSpec | None,
+    device: torch.device,
+    frames: int | None = None,
+) -> Batch:
+    """Score `frames` random frames of each clip, or all. With no window, a frame sees its clip."""
+    parts, scenes, blocks = [], [], []
+    for clip in clips:
+        count, regions = len(clip.times), clip.regions()
+        chosen = torch.randperm(count)[:frames].sort().values if frames else torch.arange(count)
+        visible = causal_visibility(window, clip.times) if window else 1 - np.eye(count)
+        parts.append([part[chosen] for part in regions])
+        scenes.append(regions.scene)
+        blocks.append(torch.tensor(visible)[chosen])
+    counts = torch.tensor([len(block) for block in blocks])
+    return Batch(
+        clips,
+        Regions(*(torch.cat(part).to(device).float() for part in zip(*parts, strict=True))),
+        torch.arange(len(clips)).repeat_interleave(counts).to(device),
+        torch.cat(scenes).to(device).float(),
+        torch.block_diag(*blocks).to(device).float(),
+    )

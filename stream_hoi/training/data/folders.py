@@ -1,0 +1,64 @@
+"""A folder of folders, each named for what happens in its clips."""
+
+import re
+from pathlib import Path
+
+from stream_hoi import english
+from stream_hoi.errors import InputError
+from stream_hoi.queries import Query, read_phrase
+from stream_hoi.training.examples import Dataset, Example
+
+NOTHING = "none"
+_NOT_MEDIA = {".txt", ".md", ".csv", ".json", ".xml", ".db", ".ini", ".srt"}
+
+
+def read_folders(root: Path) -> Dataset:
+    folders = sorted(path for path in root.iterdir() if path.is_dir() and _is_shown(path.name))
+    if not folders:
+        raise InputError(
+            f"{root} has no folders. Put clips in folders named like ride_bicycle, or give a CSV."
+        )
+    examples, notes = [], []
+    for folder in folders:
+        labels = _labels(folder)
+        files = sorted(path for path in folder.rglob("*") if _is_media(path, folder))
+        reading = " and ".join(f"verb '{q.verb}', object '{q.object}'" for q in labels)
+        notes.append(f"{folder.name}/ ({len(files)} files): {reading or 'nothing happens'}")
+        examples += [Example(file, labels, group=_source_of(file, folder)) for file in files]
+    if loose := [path.name for path in root.iterdir() if _is_media(path, root)]:
+        notes.append(f"Left out, since they are in no folder: {', '.join(sorted(loose)[:10])}")
+    return Dataset.of(root.resolve().name, examples, notes)
+
+
+def _labels(folder: Path) -> tuple[Query, ...]:
+    name = folder.name.strip()
+    if name.lower() == NOTHING:
+        return ()
+    if ":" in name:
+        return (Query.parse(name).canonical(),)
+    verb, noun = read_phrase(name if re.search("[_ ]", name) else name.replace("-", " "))
+    if not verb and len(words := english.split(name)) > 1:
+        verb, noun = english.clause(words)  # Any word is a verb once it opens a folder's name.
+    if not noun:
+        raise InputError(
+            f"The folder {folder} does not name a verb and an object. Name it like ride_bicycle or "
+            f"pour_from_bottle, or put its clips in '{NOTHING}' if nothing is done to an object."
+        )
+    return (Query(verb, noun),)
+
+
+def _source_of(file: Path, folder: Path) -> str:
+    """Clips of one video share a subfolder, or a name that ends like `_clip2` or `-part03`."""
+    if file.parent != folder:
+        return str(file.parent)
+    stem, cuts = re.subn(r"[-_ .](clip|part|seg|segment|scene|c)[-_ ]?\d+$", "", file.stem.lower())
+    return stem if cuts else str(file)
+
+
+def _is_shown(name: str) -> bool:
+    return not name.startswith((".", "__MACOSX", "@eaDir"))
+
+
+def _is_media(path: Path, root: Path) -> bool:
+    shown = all(map(_is_shown, path.relative_to(root).parts))
+    return shown and path.is_file() and path.suffix.lower() not in _NOT_MEDIA

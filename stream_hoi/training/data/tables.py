@@ -1,0 +1,83 @@
+"""CSV files of `file,verb,object` or of `file,caption`."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from stream_hoi.errors import InputError
+from stream_hoi.queries import Query
+from stream_hoi.results import Box
+from stream_hoi.training.data.captions import interactions_in
+from stream_hoi.training.data.folders import NOTHING
+from stream_hoi.training.data.sheets import Row, read_sheet
+from stream_hoi.training.examples import Dataset, Example, Triplet
+
+_CORNERS = ("x1", "y1", "x2", "y2")
+
+
+def read_table(path: Path, media: Path) -> Dataset:
+    """Rows about the same stretch of the same file make one example."""
+    columns, rows = read_sheet(path)
+    labelled = {"verb", "object"} <= set(columns)
+    if not labelled and "caption" not in columns:
+        raise InputError(
+            f"{path} needs the columns verb and object, or caption. It has: {', '.join(columns)}."
+        )
+    stretches = defaultdict(list)
+    for row in rows:
+        stretches[_stretch(row, media)].append(row)
+
+    examples = []
+    for (file, start, end), about in stretches.items():
+        captions = () if labelled else tuple(row["caption"] for row in about)
+        labels = [query for caption in captions for query in interactions_in(caption)]
+        labels += [query for row in about if labelled and (query := _label(row))]
+        triplets = tuple(filter(None, map(_triplet, about))) if "person_x1" in columns else None
+        group = about[0]["source_video"] or str(file)
+        distinct = tuple(dict.fromkeys(labels))
+        examples.append(
+            Example(file, distinct, start, end, group, captions, triplets, complete=labelled)
+        )
+    return Dataset.of(f"{path.resolve().parent.name}/{path.name}", examples, _notes(examples))
+
+
+def _stretch(row: Row, media: Path) -> tuple[Path, float, float | None]:
+    if not row["file"]:
+        raise InputError(f"{row.place} names no file.")
+    start, end = row.number("start") or 0.0, row.number("end")
+    if end is not None and end <= start:
+        raise InputError(f"{row.place}: end ({end:g}) is not after start ({start:g}).")
+    return media / row["file"].replace("\\", "/"), start, end
+
+
+def _label(row: Row) -> Query | None:
+    """None where nothing is done to an object."""
+    if not row["object"] or NOTHING in (row["verb"].lower(), row["object"].lower()):
+        return None
+    try:
+        return Query.parse(f"{row['verb']}:{row['object']}").canonical()
+    except InputError as error:
+        raise InputError(f"{row.place}: {error}") from error
+
+
+def _triplet(row: Row) -> Triplet | None:
+    query = _label(row)
+    frame = int(row.number("frame") or 0)
+    return Triplet(query, _box(row, "person"), _box(row, "object"), frame) if query else None
+
+
+def _box(row: Row, role: str) -> Box:
+    x1, y1, x2, y2 = (row.number(f"{role}_{corner}") for corner in _CORNERS)
+    if x1 is None or y1 is None or x2 is None or y2 is None or x2 <= x1 or y2 <= y1:
+        raise InputError(f"{row.place}: {role}_x1 to {role}_y2 do not make a box.")
+    return x1, y1, x2, y2
+
+
+def _notes(examples: list[Example]) -> list[str]:
+    counts = Counter(label for example in examples for label in example.labels)
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    notes = [f"verb '{q.verb}', object '{q.object}' ({n} examples)" for q, n in ranked[:50]]
+    if len(ranked) > len(notes):
+        notes.append(f"and {len(ranked) - len(notes)} rarer interactions")
+    if plain := sum(not example.labels for example in examples):
+        notes.append(f"no interaction ({plain} examples)")
+    return notes

@@ -1,0 +1,50 @@
+"""Runs an engine over a data set, as `detect --threshold 0` would, and measures the result."""
+
+from stream_hoi.engine.engine import Engine
+from stream_hoi.engine.records import EncodedQueries
+from stream_hoi.errors import InputError
+from stream_hoi.pipeline.analyser import Analyser
+from stream_hoi.pipeline.candidates import rank
+from stream_hoi.pipeline.options import Options
+from stream_hoi.progress import track
+from stream_hoi.queries import MAX_QUERIES
+from stream_hoi.training.examples import Dataset, Example
+from stream_hoi.training.metrics import Measure, Observation, measure
+from stream_hoi.video.source import open_source
+from stream_hoi.video.timeline import RateLimit
+
+
+def evaluate(engine: Engine, dataset: Dataset, options: Options) -> dict[str, Measure]:
+    """A file that cannot be read is an error, since leaving it out would change the figures."""
+    boxed = any(example.triplets for example in dataset.examples)
+    examples = [example for example in dataset.examples if boxed or example.labels]
+    if not examples:
+        raise InputError(f"{dataset.name} has no labelled interactions to measure against.")
+    if len(dataset.queries) > MAX_QUERIES:
+        raise InputError(f"{dataset.name} has more than the limit of {MAX_QUERIES} interactions.")
+    if missing := [example.path for example in examples if not example.path.exists()]:
+        raise InputError(
+            f"{len(missing)} of {len(examples)} files are missing, such as {missing[0]}. "
+            "If they are elsewhere, give that folder as --media."
+        )
+    asked = engine.encode(dataset.queries)
+    seen = [_observe(engine, e, asked, options) for e in track(examples, dataset.name)]
+    return measure(dataset, seen)
+
+
+def _observe(
+    engine: Engine, example: Example, asked: EncodedQueries, options: Options
+) -> Observation:
+    analyser, rate = Analyser(engine.manifest, options), RateLimit(options.fps)
+    annotated = {triplet.frame for triplet in example.triplets or ()}
+    frames = {}
+    source = open_source(example.path)
+    # Annotations count frames from the start of the file, which a seek would lose.
+    for frame in source if annotated else source.between(example.start, example.end):
+        if rate.admits(frame.time) or frame.index in annotated:
+            patches = frame.patches(engine.manifest.profile.size)
+            (found,) = engine.run([analyser.request(frame, patches, asked)])
+            frames[frame.index] = rank(analyser.absorb(frame, found), asked, floor=0, limit=None)
+    if not frames or not annotated <= frames.keys():
+        raise InputError(f"{example.path} ends before the frames that are labelled.")
+    return Observation(example, frames)

@@ -1,0 +1,125 @@
+"""Runs the frozen half of the model once for each example, and keeps the result on disk."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from stream_hoi.engine.runtime import Runtime
+from stream_hoi.errors import InputError
+from stream_hoi.files import cache_folder, fingerprint, staged
+from stream_hoi.model.regions import Regions
+from stream_hoi.progress import console, track
+from stream_hoi.training.examples import Example
+from stream_hoi.video.frame import Frame, Patches
+from stream_hoi.video.source import open_source
+from stream_hoi.video.timeline import RateLimit
+
+FRAMES = 12
+"""The most frames kept of one clip. They are spread evenly over it."""
+
+FPS = 4.0
+"""The most frames kept of each second."""
+
+_FORMAT = "1"
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Clip:
+    """An example whose features are cached. An image is a clip of one frame."""
+
+    example: Example
+    file: Path
+    times: tuple[float, ...]
+    size: tuple[int, int]
+
+    @property
+    def long_side(self) -> int:
+        return max(self.size)
+
+    def regions(self) -> Regions:
+        stored = load_file(self.file)
+        return Regions(*(stored[name] for name in Regions._fields))
+
+
+class FeatureCache:
+    def __init__(self, identity: str, start_runtime: Callable[[], Runtime]) -> None:
+        """`identity` must change whenever the runtime's regions would."""
+        self._folder = cache_folder() / "features" / fingerprint(_FORMAT, identity)
+        self._start_runtime = start_runtime
+
+    def clips(self, examples: Sequence[Example], description: str) -> list[Clip]:
+        """Cache what is not cached yet. Unreadable files are named and left out."""
+        missing = {file: e for e in examples if not (file := self._file(e)).exists()}
+        if missing:
+            console.print(f"Computing features of {len(missing)} files in {description}")
+            runtime = self._runtime
+            with ThreadPoolExecutor(1) as reader:
+                reading = _one_ahead(reader.submit(_read, e) for e in missing.values())
+                for file, read in zip(track(missing, description), reading, strict=True):
+                    try:
+                        _store(file, runtime, *read.result())
+                    except InputError as error:
+                        console.print(f"Skipped: {error}")
+        return [_open(e, file) for e in examples if (file := self._file(e)).exists()]
+
+    @cached_property
+    def _runtime(self) -> Runtime:
+        return self._start_runtime()
+
+    def _file(self, example: Example) -> Path:
+        path = example.path.resolve()
+        version = (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
+        name = fingerprint(repr((path, version, example.start, example.end)))
+        return self._folder / f"{name}.safetensors"
+
+
+def sample_frames(example: Example) -> Iterator[Frame]:
+    """Up to FRAMES frames of the example, FPS a second unless it is too long for that."""
+    source = open_source(example.path)
+    end = min(filter(None, (example.end, source.duration)), default=example.start)
+    rate = RateLimit(min(FPS, FRAMES / max(end - example.start, 1e-3)))
+    frames = source.between(example.start, example.end)
+    return itertools.islice((f for f in frames if rate.admits(f.time - example.start)), FRAMES)
+
+
+def _read(example: Example) -> tuple[list[Patches], dict[str, Tensor]]:
+    patches, times, size = [], [], (0, 0)
+    for frame in sample_frames(example):
+        patches.append(frame.patches())
+        times.append(frame.time)
+        size = frame.size
+    if not patches:
+        raise InputError(f"{example.path} has no frames from {example.start:g} s on.")
+    return patches, {"times": torch.tensor(times, dtype=torch.float64), "size": torch.tensor(size)}
+
+
+def _store(file: Path, runtime: Runtime, frames: list[Patches], facts: dict[str, Tensor]) -> None:
+    outputs = [runtime({"patches": f.pixels[None], "positions": f.positions[None]}) for f in frames]
+    columns = zip(Regions._fields, zip(*outputs, strict=True), strict=True)
+    tensors = {name: torch.tensor(np.concatenate(parts)).half() for name, parts in columns}
+    with staged(file) as partial:
+        save_file(tensors | facts, partial)
+
+
+def _open(example: Example, file: Path) -> Clip:
+    stored = load_file(file)
+    return Clip(example, file, tuple(stored["times"].tolist()), tuple(stored["size"].tolist()))
+
+
+def _one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items, each taken from the iterator a step before it is needed."""
+    waiting = deque(itertools.islice(items, 1))
+    while waiting:
+        waiting.extend(itertools.islice(items, 1))
+        yield waiting.popleft()

@@ -1,0 +1,80 @@
+"""A recipe: everything that decides a training run. The defaults are for a user's own clips."""
+
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import Field
+
+from stream_hoi.card import Design
+from stream_hoi.settings import Settings, Versioned
+
+
+class Source(Settings):
+    """A data set. Paths are relative to `--data`."""
+
+    path: Path
+    media: Path | None = None
+    repeat: int = Field(default=1, ge=1)
+    """Passes over it in each epoch."""
+    boxes: bool = True
+    """Whether to learn from its interaction boxes, if it has any."""
+
+
+class Weights(Settings):
+    """How much each loss counts. The first four are equation 6 of Li et al."""
+
+    language: float = Field(default=0.1, ge=0)
+    temporal: float = Field(default=0.1, ge=0)
+    sparsity: float = Field(default=0.1, ge=0)
+    classification: float = Field(default=0.0, ge=0)
+    presence: float = Field(default=1.0, ge=0)
+    """Classification against every query known to be absent, which calibrates the score."""
+    ranking: float = Field(default=1.0, ge=0)
+    """The label against the other queries, within a clip."""
+    triplets: float = Field(default=1.0, ge=0)
+    """Interaction boxes, where an image has them."""
+    simplicity: float = Field(default=0.05, ge=0)
+    """Pulls what single verbs and phrases learn towards zero. Raise it if a model overfits."""
+
+
+class Recipe(Versioned):
+    FORMAT: ClassVar[int] = 1
+
+    seed: int = 0
+    epochs: int = Field(default=8, ge=1)
+    min_steps: int = Field(default=400, ge=1)
+    """A small data set gets more epochs, until it makes this many steps."""
+    batch: int = Field(default=16, ge=1)
+    frames: int = Field(default=3, ge=1)
+    """Frames of a clip that are scored in one step. The context sees the rest too."""
+    learning_rate: float = Field(default=3e-3, gt=0)
+    validation: float = Field(default=0.2, gt=0, lt=1)
+    refit: bool = True
+    """Train again on everything once validation has set the threshold."""
+    whole_clip: bool = False
+    """Let a frame attend to all of its clip in training, not only to what a stream has seen."""
+    from_scratch: bool = False
+    design: Design = Design()
+    loss: Weights = Weights()
+
+    sources: tuple[Source, ...] = ()
+    """With none, `--data` is itself the data set."""
+    layouts: tuple[Source, ...] = ()
+    """Interaction boxes without images."""
+    calibration: Source | None = None
+    """COCO images for new INT8 ranges and a new mask head, in place of the default model's."""
+    exclude: tuple[str, ...] = ()
+    """Examples whose labels or captions hold one of these words are left out."""
+    vocabulary: tuple[str, ...] = ()
+    """What the model looks for when given no query. By default, what it was trained on."""
+
+    @classmethod
+    def checked(cls, data: Any, origin: str) -> Self:
+        """`extends = "other.toml"` starts from that recipe, table by table."""
+        if parent := data.pop("extends", None):
+            inherited = cls.read(Path(origin).parent / parent).model_dump()
+            for key, value in data.items():
+                is_table = isinstance(value, dict) and isinstance(inherited.get(key), dict)
+                inherited[key] = inherited[key] | value if is_table else value
+            data = inherited
+        return super().checked(data, origin)

@@ -1,0 +1,117 @@
+"""Makes a head, or takes an existing one, and trains it on a corpus."""
+
+from collections import Counter
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from stream_hoi.card import Sizes
+from stream_hoi.errors import InputError
+from stream_hoi.model.head import Head
+from stream_hoi.model.phrases import Table
+from stream_hoi.model.served_head import ServedHead
+from stream_hoi.model.store import Frozen, Model
+from stream_hoi.queries import Query
+from stream_hoi.training.batches import collate
+from stream_hoi.training.corpus import Corpus
+from stream_hoi.training.label_task import LabelTask
+from stream_hoi.training.layout_prior import LayoutPrior, layout_queries
+from stream_hoi.training.lexicon import ANY_VERB, Lexicon
+from stream_hoi.training.loop import Task, fit
+from stream_hoi.training.object_task import ObjectTask, object_queries
+from stream_hoi.training.recipe import Recipe
+
+_STATISTICS_CLIPS = 400
+_CAPTIONS_FOR_A_LESSON = 8
+
+
+def corpus_queries(corpus: Corpus) -> list[Query]:
+    """Every query that training on the corpus will embed."""
+    queries = layout_queries(corpus.layouts)
+    for part in corpus.parts:
+        queries += [*part.dataset.queries, *object_queries(part.dataset)]
+    return queries
+
+
+def taught_phrases(corpus: Corpus) -> list[Query]:
+    """The labels that get a row of their own. Captions are noisy, so it takes several of them."""
+    weight = Counter[Query]()
+    for part in corpus.parts:
+        many = len(part.clips) > 20 * _CAPTIONS_FOR_A_LESSON
+        for example in (clip.example for clip in part.clips):
+            worth = 1 if example.captions and many else _CAPTIONS_FOR_A_LESSON
+            weight.update(dict.fromkeys(example.labels, worth))
+    return sorted(query for query, total in weight.items() if total >= _CAPTIONS_FOR_A_LESSON)
+
+
+def teach(
+    start: Model | Frozen, corpus: Corpus, lexicon: Lexicon, recipe: Recipe, checkpoint: Path
+) -> tuple[Head, Sizes]:
+    """Train a new head on the frozen half, or add a lesson to a model's head."""
+    torch.manual_seed(recipe.seed)
+    if isinstance(start, Model):
+        head, sizes = _continued(start, corpus, lexicon)
+    else:
+        head, sizes = _new(start, corpus, lexicon, recipe)
+    head.to(lexicon.phrases.nouns.device)
+
+    tasks: list[Task] = []
+    for part in corpus.parts:
+        if not part.has_things:
+            tasks += part.repeat * [LabelTask(part.dataset, part.clips, lexicon, recipe)]
+        elif isinstance(start, Frozen) and isinstance(head, ServedHead):
+            tasks += part.repeat * [ObjectTask(part.dataset, part.clips, lexicon)]
+        else:
+            raise InputError(f"{part.dataset.name} has object boxes, which need --from-scratch.")
+    prior = _prior(head, corpus, lexicon, recipe, sum(len(task.clips) for task in tasks))
+    fit(head, tasks, prior, recipe, checkpoint, checkpoint.stem.capitalize())
+    return head, sizes
+
+
+def _new(frozen: Frozen, corpus: Corpus, lexicon: Lexicon, recipe: Recipe) -> tuple[Head, Sizes]:
+    phrases = taught_phrases(corpus)
+    with_verbs = [*phrases, *layout_queries(corpus.layouts)]
+    verbs = list({query.verb: query for query in with_verbs if query.verb != ANY_VERB}.values())
+    nouns = [query for part in corpus.parts for query in object_queries(part.dataset)]
+    sizes = Sizes(verbs=len(verbs), nouns=len(nouns), lessons=(len(phrases),))
+    head = frozen.new_head(recipe.design, sizes.model_copy(update={"lessons": ()}))
+    if isinstance(head, ServedHead):
+        head.by_verb.set_keys(lexicon.of(verbs))
+        head.layout.verbs.set_keys(lexicon.of(verbs))
+        head.recognition.known.set_keys(lexicon.of(nouns))
+        head.add_lesson(len(phrases)).set_keys(lexicon.of(phrases))
+    clips = [clip for part in corpus.parts for clip in part.clips]
+    sample = [clips[i] for i in torch.randperm(len(clips))[:_STATISTICS_CLIPS]]
+    head.fit_statistics(collate(sample, None, torch.device("cpu"), frames=1).regions)
+    return head, sizes
+
+
+def _continued(model: Model, corpus: Corpus, lexicon: Lexicon) -> tuple[Head, Sizes]:
+    head, sizes = deepcopy(model.head), model.card.sizes
+    if isinstance(head, ServedHead):
+        phrases = taught_phrases(corpus)
+        head.requires_grad_(False).add_lesson(len(phrases)).set_keys(lexicon.of(phrases))
+        sizes = sizes.model_copy(update={"lessons": (*sizes.lessons, len(phrases))})
+    return head, sizes
+
+
+def _prior(
+    head: Head, corpus: Corpus, lexicon: Lexicon, recipe: Recipe, examples: int
+) -> Callable[[], Tensor]:
+    """What is asked of the head whatever the batch: small tables, and plausible layouts."""
+    tables = [m.rows for m in head.modules() if isinstance(m, Table) and m.rows.requires_grad]
+    layouts = LayoutPrior(corpus.layouts, lexicon) if corpus.layouts else None
+    if isinstance(head, ServedHead):
+        tables = [rows for rows in tables if rows is not head.layout.verbs.rows]
+
+    def loss() -> Tensor:
+        size = sum((rows.square().sum() for rows in tables), start=torch.zeros(()))
+        total = recipe.loss.simplicity * size / examples
+        if layouts and isinstance(head, ServedHead):
+            total = total + layouts.loss(head.layout)
+        return total
+
+    return loss
