@@ -1,0 +1,22 @@
+"""The command line. Each command imports what it needs when it runs, so that all start quickly."""
+
+from stream_hoi.cli.build import build
+from stream_hoi.cli.common import new_app, run
+from stream_hoi.cli.detect import detect
+from stream_hoi.cli.evaluate import evaluate
+from stream_hoi.cli.serve import serve
+from stream_hoi.cli.train import train
+
+
+def main() -> None:
+    app = new_app("Finds who does what to which object in camera video.")
+    for command in (detect, serve, train, evaluate, build):
+        app.command()(command)
+    run(app)
+
+
+def main_train() -> None:
+    """`python -m stream_hoi.training`."""
+    app = new_app()
+    app.command()(train)
+    run(app)

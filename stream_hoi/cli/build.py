@@ -1,0 +1,26 @@
+"""`stream-hoi build`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from stream_hoi.progress import console
+
+
+def build(
+    output: Annotated[
+        Path, Option(help="model.plan (TensorRT), model.onnx or model.xml (OpenVINO).")
+    ],
+    model: Annotated[
+        Path | None, Argument(metavar="MODEL_DIR", help="Left out: the default model.")
+    ] = None,
+    profile: Annotated[Path | None, Option(help="A build profile, as in engines/.")] = None,
+) -> None:
+    """Export a model and compile it to an engine."""
+    from stream_hoi.card import DEFAULT_MODEL
+    from stream_hoi.engine.build import build
+    from stream_hoi.engine.manifest import Profile, companion
+
+    build(model or DEFAULT_MODEL, output, Profile.read(profile) if profile else None)
+    console.print(f"Built {output}. Keep the folder {companion(output)} beside it.")

@@ -1,0 +1,69 @@
+"""Options that several commands have, and how every command fails."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Option
+
+from stream_hoi.errors import StreamHoiError
+from stream_hoi.progress import console
+
+if TYPE_CHECKING:
+    from stream_hoi.pipeline.options import Options
+
+EngineOption = Annotated[
+    Path | None, Option(help="A .plan, an .onnx or a model folder. Left out: the default model.")
+]
+RuntimeOption = Annotated[
+    Literal["tensorrt", "openvino", "pytorch"] | None,
+    Option(help="What runs a model folder. Left out: the fastest at hand."),
+]
+QueryOption = Annotated[
+    list[str] | None,
+    Option("--query", "-q", help="'person riding a bike', or 'ride:bike'. May be repeated."),
+]
+QueriesOption = Annotated[Path | None, Option(help="A file with one query on each line.")]
+FpsOption = Annotated[
+    float | None, Option(help="The most frames to analyse for each second of video.")
+]
+ThresholdOption = Annotated[
+    float | None,
+    Option(help="The lowest score to report. 0 gives each frame's best 100 candidates."),
+]
+ExactOption = Annotated[
+    bool, Option("--exact", help="Take no shortcut that depends on earlier frames' pixels.")
+]
+
+
+def stream_options(
+    query: list[str] | None,
+    queries: Path | None,
+    fps: float | None,
+    threshold: float | None,
+    exact: bool,
+) -> "Options":
+    from stream_hoi.pipeline.options import Options
+    from stream_hoi.queries import parse_queries, read_queries
+
+    asked = parse_queries([*(query or ()), *(read_queries(queries) if queries else ())])
+    return Options(asked, fps, threshold, exact)
+
+
+def new_app(summary: str | None = None) -> typer.Typer:
+    return typer.Typer(
+        help=summary, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+    )
+
+
+def complain(error: Exception) -> None:
+    console.print(f"Error: {error}", style="red")
+
+
+def run(app: typer.Typer) -> None:
+    try:
+        app()
+    except (StreamHoiError, OSError) as error:
+        complain(error)
+        sys.exit(1)

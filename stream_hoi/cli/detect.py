@@ -1,0 +1,42 @@
+"""`stream-hoi detect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from stream_hoi.cli import common
+from stream_hoi.errors import InputError
+
+
+def detect(
+    sources: Annotated[
+        list[str], Argument(metavar="SOURCE...", help="Videos, images, URLs or webcam numbers.")
+    ],
+    query: common.QueryOption = None,
+    queries: common.QueriesOption = None,
+    engine: common.EngineOption = None,
+    runtime: common.RuntimeOption = None,
+    server: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Send the video to a running server.")
+    ] = None,
+    fps: common.FpsOption = None,
+    threshold: common.ThresholdOption = None,
+    exact: common.ExactOption = False,
+    output: Annotated[Path | None, Option(help="Write JSON Lines to this file.")] = None,
+    render: Annotated[Path | None, Option(help="Write an annotated video or image.")] = None,
+) -> None:
+    """Find interactions. Prints a summary on a terminal, and JSON Lines otherwise."""
+    import stream_hoi
+    from stream_hoi.cli.detection_run import DetectionRun
+
+    if server and (engine or runtime):
+        raise InputError("A server uses its own engine. Leave out --engine and --runtime.")
+    options = common.stream_options(query, queries, fps, threshold, exact)
+    run = DetectionRun(sources, options, output, render)
+    with (
+        stream_hoi.Client(server) if server else stream_hoi.Detector(engine, runtime=runtime) as it
+    ):
+        if not run.through(it):
+            raise typer.Exit(1)

@@ -1,0 +1,40 @@
+"""`stream-hoi evaluate`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from stream_hoi.cli import common
+from stream_hoi.errors import InputError
+
+
+def evaluate(
+    data: Annotated[
+        Path, Argument(help="V-COCO, HICO-DET or V-HICO annotations, a CSV or a folder of folders.")
+    ],
+    media: Annotated[Path | None, Option(help="Where the files are, if not beside it.")] = None,
+    engine: common.EngineOption = None,
+    runtime: common.RuntimeOption = None,
+    fps: common.FpsOption = None,
+    by_class: Annotated[bool, Option("--by-class", help="Print each class's score too.")] = False,
+    output: Annotated[Path | None, Option(help="Write all the figures as JSON.")] = None,
+) -> None:
+    """Measure a model on labelled data: mAP and recalls if it has boxes, else top-1."""
+    from stream_hoi.engine.loading import load_engine
+    from stream_hoi.training.data import read_dataset
+    from stream_hoi.training.evaluation import evaluate
+
+    if output and output.resolve() == data.resolve():
+        raise InputError(f"{output} holds the annotations. Name another file for the figures.")
+    options = common.stream_options(None, None, fps, None, exact=True)
+    dataset = read_dataset(data, media)
+    measures = evaluate(load_engine(engine, runtime), dataset, options)
+    for name, measure in measures.items():
+        print(f"{name:<32}{measure.value:6.1f}")
+        for kind, value in measure.by_class.items() if by_class else ():
+            print(f"  {kind:<30}{value:6.1f}")
+    if output:
+        output.write_text(json.dumps({k: asdict(m) for k, m in measures.items()}, indent=1) + "\n")

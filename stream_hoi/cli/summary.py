@@ -1,0 +1,63 @@
+"""What `detect` shows a person: progress, events as they happen, and totals."""
+
+import sys
+import time
+
+from rich.progress import Progress
+
+from stream_hoi.results import FrameResult
+
+
+class Summary:
+    """Says nothing unless standard output is a terminal."""
+
+    def __init__(self, name: str, frames: int | None, progress: Progress) -> None:
+        self._name, self._progress = name, progress
+        self._task = progress.add_task(name, total=frames)
+        self._began = time.monotonic()
+        self._starts: dict[int, float] = {}
+        self._frames = self._events = 0
+        self._last: FrameResult | None = None
+
+    def add(self, result: FrameResult) -> None:
+        self._progress.update(self._task, completed=result.frame + 1)
+        self._frames += not result.closing
+        self._last = result
+        for event in result.events:
+            what = f"{event.verb} {event.object} (person {event.person_track}"
+            if event.type == "start":
+                self._starts[event.id] = event.time
+                self._events += 1
+                self._say(f"{_clock(event.time)}  starts  {what}, score {event.score:.2f})")
+            else:
+                lasted = event.time - self._starts.pop(event.id)
+                self._say(f"{_clock(event.time)}  ends    {what}, after {lasted:.1f} s)")
+
+    def close(self) -> None:
+        self._progress.remove_task(self._task)
+        if (last := self._last) is None:
+            return
+        if self._frames == 1:
+            for found in last.interactions:
+                boxes = f"person {list(found.person_box)}, object {list(found.object_box)}"
+                self._say(f"{found.verb} {found.object} {found.score:.2f}, {boxes}")
+            if not last.interactions:
+                self._say("nothing found")
+            return
+        rate = self._frames / (time.monotonic() - self._began)
+        totals = [f"{self._events} event{'s' * (self._events != 1)} in {self._frames} frames"]
+        totals += [f"{rate:.1f} frames a second"]
+        totals += [f"{last.dropped} stale frames dropped"] * bool(last.dropped)
+        totals += [f"{last.damaged} damaged packets skipped"] * bool(last.damaged)
+        self._say(", ".join(totals))
+
+    def _say(self, line: str) -> None:
+        if self._progress.console.is_terminal and sys.stdout.isatty():
+            self._progress.console.print(f"{self._name}  {line}")  # Keeps clear of the bar.
+        elif sys.stdout.isatty():
+            print(f"{self._name}  {line}")
+
+
+def _clock(seconds: float) -> str:
+    minutes, seconds = divmod(round(seconds, 1), 60)
+    return f"{minutes:.0f}:{seconds:04.1f}"

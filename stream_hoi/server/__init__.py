@@ -1,0 +1,1 @@
+"""The gRPC service, the cameras it pulls, and its client."""

@@ -1,0 +1,206 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class DetectRequest(_message.Message):
+    __slots__ = ("config", "queries", "chunk", "packet", "frame")
+    CONFIG_FIELD_NUMBER: _ClassVar[int]
+    QUERIES_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    PACKET_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    config: StreamConfig
+    queries: Queries
+    chunk: bytes
+    packet: Packet
+    frame: RawFrame
+    def __init__(self, config: _Optional[_Union[StreamConfig, _Mapping]] = ..., queries: _Optional[_Union[Queries, _Mapping]] = ..., chunk: _Optional[bytes] = ..., packet: _Optional[_Union[Packet, _Mapping]] = ..., frame: _Optional[_Union[RawFrame, _Mapping]] = ...) -> None: ...
+
+class StreamConfig(_message.Message):
+    __slots__ = ("name", "queries", "live", "fps", "threshold", "exact")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    QUERIES_FIELD_NUMBER: _ClassVar[int]
+    LIVE_FIELD_NUMBER: _ClassVar[int]
+    FPS_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    EXACT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    queries: _containers.RepeatedScalarFieldContainer[str]
+    live: bool
+    fps: float
+    threshold: float
+    exact: bool
+    def __init__(self, name: _Optional[str] = ..., queries: _Optional[_Iterable[str]] = ..., live: _Optional[bool] = ..., fps: _Optional[float] = ..., threshold: _Optional[float] = ..., exact: _Optional[bool] = ...) -> None: ...
+
+class Queries(_message.Message):
+    __slots__ = ("queries",)
+    QUERIES_FIELD_NUMBER: _ClassVar[int]
+    queries: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, queries: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Packet(_message.Message):
+    __slots__ = ("codec", "data", "time")
+    class Codec(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        CODEC_UNSPECIFIED: _ClassVar[Packet.Codec]
+        H264: _ClassVar[Packet.Codec]
+        H265: _ClassVar[Packet.Codec]
+        JPEG: _ClassVar[Packet.Codec]
+    CODEC_UNSPECIFIED: Packet.Codec
+    H264: Packet.Codec
+    H265: Packet.Codec
+    JPEG: Packet.Codec
+    CODEC_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    codec: Packet.Codec
+    data: bytes
+    time: float
+    def __init__(self, codec: _Optional[_Union[Packet.Codec, str]] = ..., data: _Optional[bytes] = ..., time: _Optional[float] = ...) -> None: ...
+
+class RawFrame(_message.Message):
+    __slots__ = ("format", "width", "height", "data", "time")
+    class Format(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        RGB24: _ClassVar[RawFrame.Format]
+        BGR24: _ClassVar[RawFrame.Format]
+        GRAY: _ClassVar[RawFrame.Format]
+        YUV420P: _ClassVar[RawFrame.Format]
+        NV12: _ClassVar[RawFrame.Format]
+    RGB24: RawFrame.Format
+    BGR24: RawFrame.Format
+    GRAY: RawFrame.Format
+    YUV420P: RawFrame.Format
+    NV12: RawFrame.Format
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    format: RawFrame.Format
+    width: int
+    height: int
+    data: bytes
+    time: float
+    def __init__(self, format: _Optional[_Union[RawFrame.Format, str]] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., data: _Optional[bytes] = ..., time: _Optional[float] = ...) -> None: ...
+
+class FrameResult(_message.Message):
+    __slots__ = ("source", "frame", "time", "width", "height", "interactions", "events", "dropped", "damaged", "closing", "missed")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    FRAME_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    WIDTH_FIELD_NUMBER: _ClassVar[int]
+    HEIGHT_FIELD_NUMBER: _ClassVar[int]
+    INTERACTIONS_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
+    DAMAGED_FIELD_NUMBER: _ClassVar[int]
+    CLOSING_FIELD_NUMBER: _ClassVar[int]
+    MISSED_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    frame: int
+    time: float
+    width: int
+    height: int
+    interactions: _containers.RepeatedCompositeFieldContainer[Interaction]
+    events: _containers.RepeatedCompositeFieldContainer[Event]
+    dropped: int
+    damaged: int
+    closing: bool
+    missed: int
+    def __init__(self, source: _Optional[str] = ..., frame: _Optional[int] = ..., time: _Optional[float] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., interactions: _Optional[_Iterable[_Union[Interaction, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., dropped: _Optional[int] = ..., damaged: _Optional[int] = ..., closing: _Optional[bool] = ..., missed: _Optional[int] = ...) -> None: ...
+
+class Box(_message.Message):
+    __slots__ = ("x1", "y1", "x2", "y2")
+    X1_FIELD_NUMBER: _ClassVar[int]
+    Y1_FIELD_NUMBER: _ClassVar[int]
+    X2_FIELD_NUMBER: _ClassVar[int]
+    Y2_FIELD_NUMBER: _ClassVar[int]
+    x1: float
+    y1: float
+    x2: float
+    y2: float
+    def __init__(self, x1: _Optional[float] = ..., y1: _Optional[float] = ..., x2: _Optional[float] = ..., y2: _Optional[float] = ...) -> None: ...
+
+class Interaction(_message.Message):
+    __slots__ = ("verb", "object", "score", "person_box", "object_box", "person_track", "object_track")
+    VERB_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    PERSON_BOX_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_BOX_FIELD_NUMBER: _ClassVar[int]
+    PERSON_TRACK_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_TRACK_FIELD_NUMBER: _ClassVar[int]
+    verb: str
+    object: str
+    score: float
+    person_box: Box
+    object_box: Box
+    person_track: int
+    object_track: int
+    def __init__(self, verb: _Optional[str] = ..., object: _Optional[str] = ..., score: _Optional[float] = ..., person_box: _Optional[_Union[Box, _Mapping]] = ..., object_box: _Optional[_Union[Box, _Mapping]] = ..., person_track: _Optional[int] = ..., object_track: _Optional[int] = ...) -> None: ...
+
+class Event(_message.Message):
+    __slots__ = ("type", "id", "verb", "object", "time", "person_track", "score")
+    class Type(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        TYPE_UNSPECIFIED: _ClassVar[Event.Type]
+        START: _ClassVar[Event.Type]
+        END: _ClassVar[Event.Type]
+    TYPE_UNSPECIFIED: Event.Type
+    START: Event.Type
+    END: Event.Type
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    VERB_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    PERSON_TRACK_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    type: Event.Type
+    id: int
+    verb: str
+    object: str
+    time: float
+    person_track: int
+    score: float
+    def __init__(self, type: _Optional[_Union[Event.Type, str]] = ..., id: _Optional[int] = ..., verb: _Optional[str] = ..., object: _Optional[str] = ..., time: _Optional[float] = ..., person_track: _Optional[int] = ..., score: _Optional[float] = ...) -> None: ...
+
+class SubscribeRequest(_message.Message):
+    __slots__ = ("camera",)
+    CAMERA_FIELD_NUMBER: _ClassVar[int]
+    camera: str
+    def __init__(self, camera: _Optional[str] = ...) -> None: ...
+
+class DescribeRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Description(_message.Message):
+    __slots__ = ("engine", "queries", "threshold", "cameras")
+    ENGINE_FIELD_NUMBER: _ClassVar[int]
+    QUERIES_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    CAMERAS_FIELD_NUMBER: _ClassVar[int]
+    engine: str
+    queries: _containers.RepeatedScalarFieldContainer[str]
+    threshold: float
+    cameras: _containers.RepeatedCompositeFieldContainer[Camera]
+    def __init__(self, engine: _Optional[str] = ..., queries: _Optional[_Iterable[str]] = ..., threshold: _Optional[float] = ..., cameras: _Optional[_Iterable[_Union[Camera, _Mapping]]] = ...) -> None: ...
+
+class Camera(_message.Message):
+    __slots__ = ("name", "url", "connected", "problem")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    URL_FIELD_NUMBER: _ClassVar[int]
+    CONNECTED_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    url: str
+    connected: bool
+    problem: str
+    def __init__(self, name: _Optional[str] = ..., url: _Optional[str] = ..., connected: _Optional[bool] = ..., problem: _Optional[str] = ...) -> None: ...
