@@ -3,5 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 out=${1:-.}
-python -m grpc_tools.protoc -I protos --python_out="$out" --pyi_out="$out" \
+"${PYTHON:-python}" -m grpc_tools.protoc -I protos --python_out="$out" --pyi_out="$out" \
     --grpc_python_out="$out" protos/stream_hoi/v1/detection.proto

@@ -55,6 +55,8 @@ class FrameResult:
     """The picture has ended or is lost: this repeats the last frame's number to end open events."""
     missed: int = 0
     """Results that a camera's subscriber was too slow to receive, so far."""
+    delay: float = 0.0
+    """Seconds from a live frame's arrival to this result. Zero for a file."""
 
     def to_json(self) -> str:
         return json.dumps({**asdict(self), "actions": []})

@@ -7,7 +7,7 @@ from safetensors.numpy import save_file
 
 from stream_hoi.engine import export, manifest
 from stream_hoi.engine.encoder import QueryEncoder
-from stream_hoi.engine.manifest import Manifest, Profile
+from stream_hoi.engine.manifest import Profile
 from stream_hoi.engine.openvino import ov
 from stream_hoi.engine.plan import compile_plan
 from stream_hoi.engine.pytorch import TorchRuntime, assemble
@@ -19,7 +19,7 @@ from stream_hoi.queries import parse_queries
 
 def compile_model(folder: Path, output: Path, profile: Profile) -> None:
     with step("[1/4] Loading the backbone (a 600 MB download, the first time)"):
-        parts = assemble(folder, half=profile.precision == "float16")
+        parts = assemble(folder, profile)
     files = manifest.companion(output)
     files.mkdir()
 
@@ -34,7 +34,7 @@ def compile_model(folder: Path, output: Path, profile: Profile) -> None:
         )
 
     with step("[3/4] Exporting the detector"):
-        frames = export.export_frames(parts.frames, parts.entry_width, known.vectors.shape[1])
+        frames = export.export_frames(parts.frames, parts.manifest, known.vectors.shape[1])
 
     with step(f"[4/4] Compiling for {profile.target} in {profile.precision}"):
         ranges = {name: span.numpy() for name, span in parts.model.frozen.ranges.items()}
@@ -48,13 +48,8 @@ def compile_model(folder: Path, output: Path, profile: Profile) -> None:
             graph = export.to_openvino(frames)
             graph = quantize(graph, ranges) if profile.precision == "int8" else graph
             ov.save_model(graph, output, compress_to_fp16=False)
-    Manifest(
-        card=parts.model.card,
-        profile=profile,
-        entry_width=parts.entry_width,
-        builder=builder,
-        graph_bytes=output.stat().st_size,
-    ).write(files / manifest.MANIFEST_FILE)
+    built = {"builder": builder, "graph_bytes": output.stat().st_size}
+    parts.manifest.model_copy(update=built).write(files / manifest.MANIFEST_FILE)
 
 
 if __name__ == "__main__":

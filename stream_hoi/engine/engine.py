@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from stream_hoi.engine.encoder import QueryEncoder
 from stream_hoi.engine.manifest import Manifest
-from stream_hoi.engine.records import Detections, EncodedQueries, Request
+from stream_hoi.engine.records import Detections, EncodedQueries, Kept, Request
 from stream_hoi.engine.runtime import Runtime
 from stream_hoi.grid import CANVAS, NO_PATCH
 from stream_hoi.queries import Query, parse_queries
@@ -36,32 +36,52 @@ class Engine:
         asked = list(dict.fromkeys(request.queries for request in requests))
         ends = dict(zip(asked, np.cumsum([len(some.queries) for some in asked]), strict=True))
         vectors = [some.vectors for some in asked]
-        outputs = self.runtime(
-            {
-                "patches": _stack([request.patches.pixels for request in requests]),
-                "positions": _stack([request.patches.positions for request in requests], NO_PATCH),
-                "window": _stack([request.window for request in requests]),
-                "visible": _stack([request.visible for request in requests]),
-                "queries": vectors[0] if len(asked) == 1 else np.concatenate(vectors),
-            }
-        )
+        inputs = {
+            "patches": _stack([request.patches.pixels for request in requests]),
+            "positions": _stack([request.patches.positions for request in requests], NO_PATCH),
+            "window": _stack([request.window for request in requests]),
+            "visible": _stack([request.visible for request in requests]),
+            "queries": vectors[0] if len(asked) == 1 else np.concatenate(vectors),
+        }
+        outputs = self.runtime(inputs | self._kept_inputs(requests))
         zoom = CANVAS / self.manifest.profile.size
         results = []
         for request, *parts in zip(requests, *outputs, strict=True):
-            end = ends[request.queries]
-            own = slice(end - len(request.queries.queries), end)
-            scores, objects, people, person_boxes, object_boxes, entry = parts
+            end, positions = ends[request.queries], request.patches.positions
+            own, new = slice(end - len(request.queries.queries), end), slice(len(positions))
+            scores, objects, people, person_boxes, object_boxes, entry, *kept = parts
             boxes = person_boxes * zoom, object_boxes * zoom
-            results.append(Detections(scores[:, own], objects[:, own], people, *boxes, entry))
+            fresh = Kept(kept[0][:, new], kept[1][new], positions) if request.keeps else None
+            results.append(
+                Detections(scores[:, own], objects[:, own], people, *boxes, entry, fresh)
+            )
         return results
+
+    def _kept_inputs(self, requests: Sequence[Request]) -> dict[str, NDArray]:
+        if (shape := self.manifest.kept_shape) is None:
+            return {}
+        planes, width, token = shape
+        nothing = Kept(
+            np.empty((planes, 0, width), np.float16),
+            np.empty((0, token), np.float32),
+            np.empty(0, np.int32),
+        )
+        attention, tokens, positions = zip(*(r.kept or nothing for r in requests), strict=True)
+        wanted = max(len(request.patches.positions) * request.keeps for request in requests)
+        return {
+            "kept_attention": _stack(attention),
+            "kept_tokens": _stack(tokens),
+            "kept_positions": _stack(positions, NO_PATCH),
+            "wanted": np.arange(wanted, dtype=np.int32),
+        }
 
 
 def _stack(arrays: Sequence[NDArray], padding: int = 0) -> NDArray:
-    """Stack arrays whose first lengths may differ."""
-    if len(arrays) == 1:
-        return arrays[0][None]
-    first, longest = arrays[0], max(map(len, arrays))
-    batch = np.empty((len(arrays), longest, *first.shape[1:]), first.dtype)
+    """Stack arrays, padding them to the largest."""
+    shapes = {array.shape for array in arrays}
+    if len(shapes) == 1:
+        return np.stack(arrays) if len(arrays) > 1 else arrays[0][None]
+    batch = np.full((len(arrays), *np.max(list(shapes), axis=0)), padding, arrays[0].dtype)
     for row, array in zip(batch, arrays, strict=True):
-        row[: len(array)], row[len(array) :] = array, padding
+        row[tuple(map(slice, array.shape))] = array
     return batch

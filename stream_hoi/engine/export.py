@@ -9,29 +9,30 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.openvino import core, ov
 from stream_hoi.grid import PATCH_BYTES
-from stream_hoi.model.network import FrameNetwork, QueryNetwork
-from stream_hoi.model.perception import Perception
+from stream_hoi.model.network import QueryNetwork
 
 Example = Mapping[str, tuple[Tensor, Mapping[int, str]]]
 """For each input: a value to trace with, and the names of its dynamic axes."""
 
-_BATCH, _PATCHES = 2, 131
+_BATCH, _PATCHES, _KEPT = 2, 131, 67
 
 
-def export_perception(perception: Perception) -> onnx.ModelProto:
+def export_perception(perception: nn.Module) -> onnx.ModelProto:
     return _export(perception, _frames())
 
 
-def export_frames(network: FrameNetwork, entry_width: int, query_width: int) -> onnx.ModelProto:
-    entries = network.head.design.window.entries
+def export_frames(network: nn.Module, manifest: Manifest, query_width: int) -> onnx.ModelProto:
+    entries = manifest.card.design.window.entries
     example = {
-        "window": (torch.zeros(_BATCH, entries, entry_width), {0: "batch"}),
+        "window": (torch.zeros(_BATCH, entries, manifest.entry_width), {0: "batch"}),
         "visible": (torch.zeros(_BATCH, entries), {0: "batch"}),
         "queries": (torch.zeros(5, query_width), {0: "queries"}),
     }
-    return _export(network, {**_frames(), **example})
+    kept = _kept(*manifest.kept_shape) if manifest.kept_shape else {}
+    return _export(network, {**_frames(), **example, **kept})
 
 
 def export_queries(network: QueryNetwork) -> onnx.ModelProto:
@@ -52,6 +53,16 @@ def _frames() -> Example:
     return {
         "patches": (torch.zeros(_BATCH, _PATCHES, PATCH_BYTES, dtype=torch.uint8), axes),
         "positions": (torch.zeros(_BATCH, _PATCHES, dtype=torch.int32), axes),
+    }
+
+
+def _kept(planes: int, width: int, token: int) -> Example:
+    attention = torch.zeros(_BATCH, planes, _KEPT, width, dtype=torch.float16)
+    return {
+        "kept_attention": (attention, {0: "batch", 2: "kept"}),
+        "kept_tokens": (torch.zeros(_BATCH, _KEPT, token), {0: "batch", 1: "kept"}),
+        "kept_positions": (torch.zeros(_BATCH, _KEPT, dtype=torch.int32), {0: "batch", 1: "kept"}),
+        "wanted": (torch.zeros(7, dtype=torch.int32), {0: "wanted"}),
     }
 
 

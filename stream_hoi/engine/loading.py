@@ -87,10 +87,10 @@ def _load_definition(folder: Path) -> Engine:
     device = best_device()
     on_gpu = device.type == "cuda"
     profile = TENSORRT if on_gpu else CPU.model_copy(update={"precision": "float32"})
-    parts = assemble(folder, half=on_gpu)
+    parts = assemble(folder, profile)
     return Engine(
         f"PyTorch on {device.type}, {profile.precision}",
-        Manifest(card=parts.model.card, profile=profile, entry_width=parts.entry_width),
+        parts.manifest,
         QueryEncoder(lambda: (parts.tokenizer, TorchRuntime(parts.queries, device))),
         TorchRuntime(parts.frames, device),
     )

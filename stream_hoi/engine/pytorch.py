@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from torch import nn
 
+from stream_hoi.engine.manifest import Manifest, Profile
 from stream_hoi.model import pretrained
-from stream_hoi.model.network import FrameNetwork, QueryNetwork
+from stream_hoi.model.backbone import FEATURES, TOKEN
+from stream_hoi.model.network import FrameNetwork, QueryNetwork, ReusingNetwork
 from stream_hoi.model.perception import Perception
 from stream_hoi.model.store import Model
 
@@ -20,25 +22,30 @@ class Assembly:
     """A model joined with its backbone."""
 
     model: Model
-    frames: FrameNetwork
+    frames: FrameNetwork | ReusingNetwork
     queries: QueryNetwork
     tokenizer: Tokenizer
-
-    @property
-    def entry_width(self) -> int:
-        head = self.model.head
-        return head.entry(head.scene_norm.mean[None]).shape[-1]
+    manifest: Manifest
 
 
-def assemble(folder: Path, *, half: bool) -> Assembly:
+def assemble(folder: Path, profile: Profile) -> Assembly:
+    """Only a CPU reuses tokens. A GPU would be sent 12 MB of them to spare it 1 MB of pixels."""
     model, checkpoint = Model.load(folder), pretrained.checkpoint_folder()
-    tower = pretrained.load_image_tower(checkpoint)
-    perception = Perception(tower.half() if half else tower, model.frozen.finder)
+    tower, head = pretrained.load_image_tower(checkpoint), model.head
+    tower = tower.half() if profile.precision == "float16" else tower
+    frames = FrameNetwork(Perception(tower, model.frozen.finder), head)
+    reuses = profile.target == "cpu"
     return Assembly(
         model,
-        FrameNetwork(perception, model.head),
-        QueryNetwork(pretrained.load_text_tower(checkpoint), model.head),
+        ReusingNetwork(frames) if reuses else frames,
+        QueryNetwork(pretrained.load_text_tower(checkpoint), head),
         pretrained.load_tokenizer(checkpoint),
+        Manifest(
+            card=model.card,
+            profile=profile,
+            entry_width=head.entry(head.scene_norm.mean[None]).shape[-1],
+            kept_shape=(2 * len(tower.layers), FEATURES, TOKEN) if reuses else None,
+        ),
     )
 
 

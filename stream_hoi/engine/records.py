@@ -19,14 +19,25 @@ class EncodedQueries:
     nouns: Floats  # [Q, E], unit embeddings of the objects' names
 
 
+class Kept(NamedTuple):
+    """What the backbone made of M patches. See `model.backbone.Kept`."""
+
+    attention: NDArray[np.float16]  # [planes, M, width]
+    tokens: Floats  # [M, token]
+    positions: NDArray[np.int32]  # [M]
+
+
 @dataclass(frozen=True)
 class Request:
-    """One frame of one stream."""
+    """One frame of one stream. Together, `patches` and `kept` cover the frame."""
 
     patches: Patches
     window: Floats  # [W, entry]
     visible: Floats  # [W], 1 or 0
     queries: EncodedQueries
+    kept: Kept | None = None
+    keeps: bool = False
+    """Whether the stream wants what the backbone makes of `patches`, to reuse it."""
 
 
 class Detections(NamedTuple):
@@ -38,3 +49,4 @@ class Detections(NamedTuple):
     person_boxes: Floats  # [P, 4]
     object_boxes: Floats  # [O, 4]
     entry: Floats  # for the stream's window
+    fresh: Kept | None = None  # of the request's patches, if it `keeps`

@@ -12,6 +12,7 @@ from stream_hoi.model.transformer import MASKED, Layer
 
 FEATURES = 768
 EMBEDDING = 512
+TOKEN = FEATURES + 4 + EMBEDDING + 1
 
 
 class Tokens(NamedTuple):
@@ -22,6 +23,28 @@ class Tokens(NamedTuple):
     boxes: Tensor  # [B, N, 4], xyxy in fractions of the canvas
     embeddings: Tensor  # [B, N, EMBEDDING], times a text embedding gives a logit...
     offsets: Tensor  # [B, N], ...once this is added
+
+    def rows(self) -> Tensor:
+        """All that is said of each patch, side by side: [B, N, TOKEN]."""
+        return torch.cat([self.features, self.boxes, self.embeddings, self.offsets[..., None]], -1)
+
+    @classmethod
+    def from_rows(cls, scene: Tensor, rows: Tensor) -> "Tokens":
+        features, boxes, embeddings, offsets = rows.split([FEATURES, 4, EMBEDDING, 1], dim=-1)
+        return cls(scene, features, boxes, embeddings, offsets[..., 0])
+
+
+class Kept(NamedTuple):
+    """What earlier passes found out about M patches that have not changed since."""
+
+    attention: Tensor  # [B, 2 * depth, M, FEATURES], each layer's keys, then its values
+    tokens: Tensor  # [B, M, TOKEN]
+    positions: Tensor  # [B, M], NO_PATCH for a row that is out of date
+
+
+def absence(positions: Tensor, dtype: torch.dtype) -> Tensor:
+    """What to add to a logit so that it is ignored where there is no patch."""
+    return (positions == NO_PATCH).to(dtype) * MASKED
 
 
 class ImageTower(nn.Module):
@@ -48,18 +71,27 @@ class ImageTower(nn.Module):
         self.scale = nn.Linear(FEATURES, 1)
         self.box_priors = nn.Buffer(_box_priors(), persistent=False)
 
-    def forward(self, patches: Tensor, positions: Tensor) -> Tokens:
-        """Encode RGB patches, uint8 [B, N, PATCH_BYTES], at row-major grid positions [B, N]."""
+    def forward(
+        self, patches: Tensor, positions: Tensor, kept: Kept | None = None
+    ) -> tuple[Tokens, list[Tensor]]:
+        """Encode RGB patches, uint8 [B, N, PATCH_BYTES], at row-major grid positions [B, N].
+
+        A full pass is the case where nothing is kept. Besides the tokens, it returns each layer's
+        keys and values [B, 1 + N, FEATURES], the scene token's first.
+        """
         dtype = self.scene_token.dtype
         cells = positions.clamp(min=0)
-        padding = (positions == NO_PATCH).to(dtype) * MASKED
-        mask = nn.functional.pad(padding, (1, 0))[:, None, None]
+        seen = torch.cat([positions, kept.positions], dim=1) if kept else positions
+        mask = nn.functional.pad(absence(seen, dtype), (1, 0))[:, None, None]
+        before = kept.attention.unbind(1) if kept else ()
 
         tokens = self.embed(patches.to(dtype) / 255) + self.positions(cells)
         scene = self.scene_token.expand(tokens.shape[0], 1, -1)
         tokens = self.input_norm(torch.cat([scene, tokens], dim=1))
-        for layer in self.layers:
-            tokens = layer(tokens, mask)
+        attention: list[Tensor] = []
+        for depth, layer in enumerate(self.layers):
+            tokens, own = layer(tokens, mask, before[2 * depth : 2 * depth + 2])
+            attention += own
         tokens = self.output_norm(tokens)
 
         features = self.merge_norm(tokens[:, 1:] * tokens[:, :1])
@@ -70,8 +102,8 @@ class ImageTower(nn.Module):
             features=features,
             boxes=box_convert(boxes, "cxcywh", "xyxy"),
             embeddings=normalize(self.embedding(features), dim=-1) * scale,
-            offsets=(self.shift(features) * scale).squeeze(-1) + padding,
-        )
+            offsets=(self.shift(features) * scale).squeeze(-1),
+        ), attention
 
 
 class TextTower(nn.Module):
@@ -89,7 +121,7 @@ class TextTower(nn.Module):
         tokens = self.words(ids) + self.positions[order]
         causal = (order[None] > order[:, None]).to(tokens.dtype) * MASKED
         for layer in self.layers:
-            tokens = layer(tokens, causal)
+            tokens, _ = layer(tokens, causal)
         is_end = (ids == self.words.num_embeddings - 1).to(tokens.dtype)
         summary = (tokens * is_end[..., None]).sum(dim=1)
         return normalize(self.project(self.output_norm(summary)), dim=-1)

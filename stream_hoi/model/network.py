@@ -1,8 +1,8 @@
-"""The two graphs that every engine runs."""
+"""The graphs that engines run: one for frames, with or without reuse, and one for queries."""
 
 from torch import Tensor, nn
 
-from stream_hoi.model.backbone import TextTower
+from stream_hoi.model.backbone import Kept, TextTower
 from stream_hoi.model.head import Head
 from stream_hoi.model.perception import Perception
 from stream_hoi.model.phrases import embed_phrases
@@ -40,6 +40,31 @@ class FrameNetwork(nn.Module):
         self, patches: Tensor, positions: Tensor, window: Tensor, visible: Tensor, queries: Tensor
     ) -> tuple[Tensor, ...]:
         return detect(self.head, self.perception(patches, positions), window, visible, queries)
+
+
+class ReusingNetwork(nn.Module):
+    """The same function of a frame whose unchanged patches are given as they were last encoded."""
+
+    def __init__(self, network: FrameNetwork) -> None:
+        super().__init__()
+        self.perception = network.perception
+        self.head = network.head
+
+    def forward(
+        self,
+        patches: Tensor,
+        positions: Tensor,
+        window: Tensor,
+        visible: Tensor,
+        queries: Tensor,
+        kept_attention: Tensor,
+        kept_tokens: Tensor,
+        kept_positions: Tensor,
+        wanted: Tensor,
+    ) -> tuple[Tensor, ...]:
+        kept = Kept(kept_attention, kept_tokens, kept_positions)
+        regions, *to_keep = self.perception.update(patches, positions, kept, wanted)
+        return *detect(self.head, regions, window, visible, queries), *to_keep
 
 
 class QueryNetwork(nn.Module):

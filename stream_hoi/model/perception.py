@@ -1,8 +1,9 @@
 """The frozen half of the model: patches in, regions out."""
 
+import torch
 from torch import Tensor, nn
 
-from stream_hoi.model.backbone import ImageTower, Tokens
+from stream_hoi.model.backbone import ImageTower, Kept, Tokens
 from stream_hoi.model.regions import RegionFinder, Regions
 
 
@@ -15,5 +16,22 @@ class Perception(nn.Module):
         self.finder = finder
 
     def forward(self, patches: Tensor, positions: Tensor) -> Regions:
-        tokens = Tokens(*(part.float() for part in self.tower(patches, positions)))
-        return self.finder(tokens, positions)
+        tokens, _ = self.tower(patches, positions)
+        return self.finder(Tokens(*(part.float() for part in tokens)), positions)
+
+    def update(
+        self, patches: Tensor, positions: Tensor, kept: Kept, wanted: Tensor
+    ) -> tuple[Regions, Tensor, Tensor]:
+        """The regions of a frame made of new patches and kept ones.
+
+        Also returns `Kept.attention` and `Kept.tokens` for the `wanted` [K] of the new patches.
+        """
+        new, attention = self.tower(patches, positions, kept)
+        rows = new.rows()
+        tokens = Tokens.from_rows(new.scene, torch.cat([rows, kept.tokens], dim=1))
+        attention = [part.index_select(1, wanted + 1) for part in attention]
+        return (
+            self.finder(tokens, torch.cat([positions, kept.positions], dim=1)),
+            torch.stack(attention, dim=1).to(kept.attention.dtype),
+            rows.index_select(1, wanted),
+        )

@@ -12,7 +12,7 @@ from torch.nn.functional import logsigmoid
 
 from stream_hoi.grid import GRID, NO_PATCH
 from stream_hoi.model import geometry
-from stream_hoi.model.backbone import EMBEDDING, FEATURES, Tokens
+from stream_hoi.model.backbone import EMBEDDING, FEATURES, Tokens, absence
 from stream_hoi.model.transformer import MASKED
 
 PEOPLE = 8
@@ -51,7 +51,8 @@ class RegionFinder(nn.Module):
         self.mask = nn.Linear(FEATURES, MASK_CELLS**2)
 
     def forward(self, tokens: Tokens, positions: Tensor) -> Regions:
-        named = tokens.embeddings @ self.nouns.T + tokens.offsets[..., None]  # [B, N, nouns]
+        offsets = tokens.offsets + absence(positions, tokens.offsets.dtype)
+        named = tokens.embeddings @ self.nouns.T + offsets[..., None]  # [B, N, nouns]
         person = named[..., 0]
         generic = named[..., 1 : len(ANCHORS)].amax(-1) + _GENERIC_BONUS
         thing = torch.maximum(named.amax(-1), generic)
@@ -72,7 +73,7 @@ class RegionFinder(nn.Module):
             features=_take(tokens.features, chosen),
             boxes=_take(tokens.boxes, chosen),
             embeddings=_take(tokens.embeddings, chosen),
-            offsets=tokens.offsets.gather(1, chosen),
+            offsets=offsets.gather(1, chosen),
             salience=torch.cat([person_logits, thing.gather(1, objects)], dim=1),
         )
 

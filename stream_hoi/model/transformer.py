@@ -1,5 +1,7 @@
 """The pre-norm transformer layer that the image and text towers share."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
@@ -21,14 +23,23 @@ class Layer(nn.Module):
         self.expand = nn.Linear(width, 4 * width)
         self.contract = nn.Linear(4 * width, width)
 
-    def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
-        """Map tokens [B, N, width] to the same shape. The additive mask fits [B, heads, N, N]."""
+    def forward(
+        self, tokens: Tensor, mask: Tensor, kept: Sequence[Tensor] = ()
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Map tokens [B, N, width] to the same shape, and return their keys and values too.
+
+        They also attend to the `kept` keys and values [B, M, width] of other tokens, if any.
+        The additive mask fits [B, heads, N, N + M].
+        """
         normed = self.attention_norm(tokens)
+        seen = own = [self.key(normed), self.value(normed)]
+        if kept:
+            seen = [torch.cat([a, b.to(a.dtype)], dim=1) for a, b in zip(own, kept, strict=True)]
         query, key, value = (
-            project(normed).unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for project in (self.query, self.key, self.value)
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for part in (self.query(normed), *seen)
         )
         attended = scaled_dot_product_attention(query, key, value, mask)
         tokens = tokens + self.merge(attended.transpose(1, 2).flatten(2))
         hidden = self.expand(self.mlp_norm(tokens))
-        return tokens + self.contract(hidden * torch.sigmoid(1.702 * hidden))
+        return tokens + self.contract(hidden * torch.sigmoid(1.702 * hidden)), own

@@ -9,6 +9,7 @@ from stream_hoi.engine.records import Detections, EncodedQueries, Request
 from stream_hoi.pipeline.candidates import Candidates, in_pixels, rank
 from stream_hoi.pipeline.events import HOLD, EventDetector, Key
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.reuse import TokenMemory
 from stream_hoi.pipeline.tracking import Tracker
 from stream_hoi.pipeline.window import Window
 from stream_hoi.results import Box, Event, Interaction
@@ -24,17 +25,24 @@ class Analyser:
         usual = manifest.card.threshold
         self._threshold = usual if options.threshold is None else options.threshold
         self._window = Window(manifest.card.design.window, manifest.entry_width)
+        self._memory = TokenMemory() if manifest.kept_shape and not options.exact else None
         ids = count(1)
         self._people = Tracker(ids, least_overlap=0.0)
         self._objects = Tracker(ids, least_overlap=-0.6)
         self.events = EventDetector(self._threshold or usual)
 
     def request(self, frame: Frame, patches: Patches, queries: EncodedQueries) -> Request:
-        return Request(patches, self._window.entries, self._window.visible(frame.time), queries)
+        window = self._window.entries, self._window.visible(frame.time)
+        if self._memory is None:
+            return Request(patches, *window, queries)
+        changed, kept = self._memory.split(patches)
+        return Request(changed, *window, queries, kept, keeps=True)
 
     def absorb(self, frame: Frame, found: Detections) -> Detections:
         """Remember the frame, and return its detections in pixels."""
         self._window.add(frame.time, found.entry)
+        if self._memory and found.fresh:
+            self._memory.add(found.fresh)
         return in_pixels(found, frame.size)
 
     def interpret(

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from time import monotonic
 
 from stream_hoi.channel import Channel
 from stream_hoi.engine.engine import Engine
@@ -139,9 +140,18 @@ class Stream:
             ended = analyser.events.close(keep=set(self._asked.queries))
         time = round(frame.time, 4)
         interactions, events = analyser.interpret(time, analyser.absorb(frame, found), self._asked)
-        counts = self._frames.dropped, self._current.damaged
-        facts = self.source.name, frame.index, time, *frame.size
-        self._last = Analysed(frame, FrameResult(*facts, interactions, (*ended, *events), *counts))
+        result = FrameResult(
+            self.source.name,
+            frame.index,
+            time,
+            *frame.size,
+            interactions,
+            events=(*ended, *events),
+            dropped=self._frames.dropped,
+            damaged=self._current.damaged,
+            delay=round(monotonic() - frame.arrived, 4) if self.source.live else 0.0,
+        )
+        self._last = Analysed(frame, result)
         self._results.put(self._last)
 
     def abort(self, error: Exception) -> None:

@@ -35,7 +35,7 @@ def calibrate(tower: ImageTower, mask: nn.Linear, examples: Sequence[Example]) -
     for example in track([e for e in examples if _has_masks(e)][:IMAGES], "Calibrating"):
         (frame,) = open_source(example.path)
         patches = frame.patches()
-        tokens = tower(torch.tensor(patches.pixels)[None], torch.tensor(patches.positions)[None])
+        tokens, _ = tower(torch.tensor(patches.pixels)[None], torch.tensor(patches.positions)[None])
         features.append(tokens.features[0])
         targets.append(person_cells(_people(example), max(frame.size))[patches.positions])
     for hook in hooks:

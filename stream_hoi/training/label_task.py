@@ -16,9 +16,6 @@ from stream_hoi.training.features import Clip
 from stream_hoi.training.lexicon import ABSENT, PRESENT, UNKNOWN, Lexicon
 from stream_hoi.training.recipe import Recipe
 
-_OWN_QUERIES = 48  # Drawn in each step from the data set's queries, besides the labels.
-_OTHER_QUERIES = 16
-
 
 class LabelTask:
     def __init__(
@@ -56,7 +53,8 @@ class LabelTask:
         _, nouns = self._lexicon.nouns
         chosen = (truth == PRESENT).any(0)
         chosen |= self._own & torch.isin(nouns, nouns[chosen]).cpu() & (truth == ABSENT).any(0)
-        for pool, count in ((self._own, _OWN_QUERIES), (~self._own, _OTHER_QUERIES)):
+        foreign = self._recipe.negatives // 4
+        for pool, count in ((self._own, self._recipe.negatives - foreign), (~self._own, foreign)):
             rows = (pool & (truth == ABSENT).any(0)).nonzero()[:, 0]
             chosen[rows[torch.randperm(len(rows))[:count]]] = True
         chosen[0] |= not chosen.any()

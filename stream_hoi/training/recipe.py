@@ -47,6 +47,8 @@ class Recipe(Versioned):
     batch: int = Field(default=16, ge=1)
     frames: int = Field(default=3, ge=1)
     """Frames of a clip that are scored in one step. The context sees the rest too."""
+    negatives: int = Field(default=64, ge=1)
+    """Queries that are drawn in each step as counterexamples."""
     learning_rate: float = Field(default=3e-3, gt=0)
     validation: float = Field(default=0.2, gt=0, lt=1)
     refit: bool = True

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 import torch
@@ -67,7 +68,7 @@ def observe(head: Head, part: Part, lexicon: Lexicon) -> list[Observation]:
     for clip in part.clips:
         batch = collate([clip], head.design.window, vectors.device)
         outputs = detect(head, batch.regions, head.entry(batch.scenes), batch.visible, vectors)
-        frames = map(Detections._make, zip(*(o.cpu().numpy() for o in outputs), strict=True))
+        frames = starmap(Detections, zip(*(o.cpu().numpy() for o in outputs), strict=True))
         ranked = (rank(in_pixels(found, clip.size), asked, 0, limit) for found in frames)
         observations.append(Observation(clip.example, dict(enumerate(ranked))))
     return observations

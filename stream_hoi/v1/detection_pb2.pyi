@@ -90,7 +90,7 @@ class RawFrame(_message.Message):
     def __init__(self, format: _Optional[_Union[RawFrame.Format, str]] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., data: _Optional[bytes] = ..., time: _Optional[float] = ...) -> None: ...
 
 class FrameResult(_message.Message):
-    __slots__ = ("source", "frame", "time", "width", "height", "interactions", "events", "dropped", "damaged", "closing", "missed")
+    __slots__ = ("source", "frame", "time", "width", "height", "interactions", "events", "dropped", "damaged", "closing", "missed", "delay")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
@@ -102,6 +102,7 @@ class FrameResult(_message.Message):
     DAMAGED_FIELD_NUMBER: _ClassVar[int]
     CLOSING_FIELD_NUMBER: _ClassVar[int]
     MISSED_FIELD_NUMBER: _ClassVar[int]
+    DELAY_FIELD_NUMBER: _ClassVar[int]
     source: str
     frame: int
     time: float
@@ -113,7 +114,8 @@ class FrameResult(_message.Message):
     damaged: int
     closing: bool
     missed: int
-    def __init__(self, source: _Optional[str] = ..., frame: _Optional[int] = ..., time: _Optional[float] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., interactions: _Optional[_Iterable[_Union[Interaction, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., dropped: _Optional[int] = ..., damaged: _Optional[int] = ..., closing: _Optional[bool] = ..., missed: _Optional[int] = ...) -> None: ...
+    delay: float
+    def __init__(self, source: _Optional[str] = ..., frame: _Optional[int] = ..., time: _Optional[float] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., interactions: _Optional[_Iterable[_Union[Interaction, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., dropped: _Optional[int] = ..., damaged: _Optional[int] = ..., closing: _Optional[bool] = ..., missed: _Optional[int] = ..., delay: _Optional[float] = ...) -> None: ...
 
 class Box(_message.Message):
     __slots__ = ("x1", "y1", "x2", "y2")

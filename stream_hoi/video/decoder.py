@@ -27,7 +27,10 @@ class Decoder:
 
     def frames(self, codec: VideoCodecContext, packets: Iterable[Packet]) -> Iterator[Frame]:
         """Decode to the end. Raises InputError if the packets hold no picture."""
-        codec.options = DECODER_OPTIONS
+        # H.265's decoder skips a damaged packet either way, but says so only when asked.
+        codec.options = DECODER_OPTIONS | (
+            {"err_detect": "explode"} if codec.name == "hevc" else {}
+        )
         for packet in packets:
             if packet.size:
                 yield from self._decode(codec, packet)
@@ -37,7 +40,7 @@ class Decoder:
 
     def frame(self, picture: VideoFrame, stamp: float | None) -> Frame:
         self._count += 1
-        return Frame(self._count - 1, self._timeline.place(stamp), picture)
+        return Frame(self._count - 1, round(self._timeline.place(stamp), 6), picture)
 
     def _decode(self, codec: VideoCodecContext, packet: Packet | None) -> Iterator[Frame]:
         try:

@@ -45,7 +45,8 @@ def _remuxed(source: Container) -> Iterator[Chunk]:
                     # A muxer refuses stamps that are missing or go back, and cameras send both.
                     stamp = packet.dts if packet.dts is not None else packet.pts or 0
                     last = stamp if last is None else max(stamp, last + 1)
-                    packet.pts, packet.dts = max(packet.pts or last, last), last
+                    packet.pts = last if packet.pts is None else max(packet.pts, last)
+                    packet.dts = last
                     packet.stream = copy
                     muxer.mux(packet)
                     yield sink.drain()
