@@ -1,0 +1,47 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import media
+from programs import Server
+from stream_hoi import Detector
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real footage and annotations, which may not be redistributed."""
+    folder = Path(os.environ.get("STREAM_HOI_DATA") or ROOT.parent / "shared" / "data")
+    if not folder.is_dir():
+        pytest.skip(f"The public data sets are not at {folder}; set STREAM_HOI_DATA.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def detector():
+    """The default model on the default CPU engine."""
+    with Detector(runtime="openvino") as loaded:
+        yield loaded
+
+
+@pytest.fixture(scope="session")
+def engine(detector):
+    return detector.scheduler.engine
+
+
+@pytest.fixture(scope="session")
+def server(detector):
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    """1.2 seconds of a photographer, before whom a square moves."""
+    return media.write_video(tmp_path_factory.mktemp("media") / "clip.mp4", media.scene(12))

@@ -1,0 +1,79 @@
+"""Our towers against the `transformers` implementation of the same checkpoint."""
+
+import numpy as np
+import pytest
+import torch
+from skimage import data
+from torch.testing import assert_close
+from torchvision.ops import box_convert
+from transformers import AutoTokenizer, OwlViTForObjectDetection
+
+from stream_hoi import EngineError, Raw
+from stream_hoi.engine.tokens import token_ids
+from stream_hoi.grid import NO_PATCH
+from stream_hoi.model import pretrained
+from stream_hoi.model.backbone import ImageTower, Kept
+from stream_hoi.video.frame import Frame
+
+TEXTS = ["a photo of a helmet", "A person's Café-table, No. 42"]
+
+
+def test_the_towers_compute_what_the_reference_does():
+    folder = pretrained.checkpoint_folder()
+    frame = Frame(0, 0, Raw("rgb24", 512, 512, data.astronaut().tobytes()).picture())
+    patches = frame.patches()
+    ids = token_ids(pretrained.load_tokenizer(folder), TEXTS)
+    expected = AutoTokenizer.from_pretrained(pretrained.REPOSITORY)(TEXTS, padding=True)
+    assert ids.tolist() == expected.input_ids
+
+    tower = pretrained.load_image_tower(folder)
+    tokens, _ = tower(torch.tensor(patches.pixels)[None], torch.tensor(patches.positions)[None])
+    names = pretrained.load_text_tower(folder)(torch.tensor(ids))
+    pixels = torch.tensor(np.array(frame.rgb((768, 768)))) / 255
+    pixels = (pixels - torch.tensor([0.4815, 0.4578, 0.4082])) / torch.tensor(
+        [0.2686, 0.2613, 0.2758]
+    )
+    with torch.no_grad():
+        reference = OwlViTForObjectDetection.from_pretrained(pretrained.REPOSITORY)(
+            torch.tensor(ids), pixels.permute(2, 0, 1)[None], torch.tensor(expected.attention_mask)
+        )
+    logits = tokens.embeddings @ names.T + tokens.offsets[..., None]
+    assert_close(logits, reference.logits, atol=0.05, rtol=0)
+    assert_close(
+        tokens.boxes, box_convert(reference.pred_boxes, "cxcywh", "xyxy"), atol=5e-3, rtol=0
+    )
+
+
+@pytest.fixture
+def small():
+    torch.manual_seed(0)
+    patches = torch.randint(256, (1, 40, 3072), dtype=torch.uint8)
+    return ImageTower(depth=2).requires_grad_(False), patches, torch.arange(40)[None]
+
+
+def test_padding_changes_nothing(small):
+    tower, patches, positions = small
+    padded, _ = tower(patches, torch.where(positions < 30, positions, NO_PATCH))
+    plain, _ = tower(patches[:, :30], positions[:, :30])
+    assert_close(padded.rows()[:, :30], plain.rows(), atol=1e-4, rtol=0)
+
+
+def test_a_partial_pass_over_an_unchanged_frame_equals_the_full_pass(small):
+    tower, patches, positions = small
+    full, attention = tower(patches, positions)
+    again = positions[0] % 3 == 0
+    kept = Kept(
+        torch.stack(attention, 1)[:, :, 1:], full.rows(), positions.masked_fill(again, NO_PATCH)
+    )
+    partial, _ = tower(patches[:, again], positions[:, again], kept)
+    assert_close(partial.rows(), full.rows()[:, again], atol=1e-4, rtol=0)
+    assert_close(partial.scene, full.scene, atol=1e-4, rtol=0)
+
+
+def test_a_named_folder_stands_in_for_the_hub(tmp_path, monkeypatch):
+    monkeypatch.setenv(pretrained.FOLDER_VARIABLE, str(tmp_path))
+    with pytest.raises(EngineError, match=r"lacks model\.safetensors"):
+        pretrained.checkpoint_folder()
+    for name in ("model.safetensors", "vocab.json", "merges.txt"):
+        (tmp_path / name).touch()
+    assert pretrained.checkpoint_folder() == tmp_path

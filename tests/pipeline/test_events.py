@@ -1,0 +1,64 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stream_hoi import Query
+from stream_hoi.pipeline.events import EventDetector
+
+READ, SIT = Query("read", "book"), Query("sit on", "bed")
+
+
+def events_of(scores, fps=10):
+    detector = EventDetector(threshold=0.5)
+    events = [e for n, s in enumerate(scores) for e in detector.update(n / fps, {(1, READ): s})]
+    return [(event.type, round(event.time, 2)) for event in events + detector.close()]
+
+
+def test_a_flicker_starts_nothing():
+    assert events_of([0, 0.9, 0.9, 0, 0, 0, 0, 0, 0.9, 0]) == []
+
+
+def test_a_score_between_the_two_levels_holds_an_event_but_starts_none():
+    assert events_of([0.4] * 30) == []
+    assert events_of([0.9] * 10 + [0.4] * 30 + [0] * 20) == [("start", 0), ("end", 3.9)]
+
+
+def test_a_short_dip_is_one_event_and_a_long_one_is_two():
+    assert len(events_of([0.9] * 10 + [0] * 10 + [0.9] * 10)) == 2
+    assert len(events_of([0.9] * 10 + [0] * 20 + [0.9] * 10)) == 4
+
+
+@pytest.mark.parametrize("fps", [0.5, 2, 30])
+def test_the_frame_rate_does_not_change_an_event(fps):
+    scores = [0.9 * (2 <= n / fps <= 8) for n in range(round(14 * fps))]
+    assert events_of(scores, fps) == [("start", 2), ("end", 8)]
+
+
+def test_a_jump_in_time_does_not_count_as_duration():
+    detector = EventDetector(threshold=0.5)
+    times = [n / 10 for n in range(10)] + [61.0]
+    _, end = [event for time in times for event in detector.update(time, {(1, READ): 0.9})]
+    assert (end.type, end.time) == ("end", 0.9)
+
+
+def test_closing_spares_the_queries_to_keep():
+    detector = EventDetector(threshold=0.5)
+    for time in (0, 1):
+        detector.update(time, {(1, READ): 0.9, (1, SIT): 0.9})
+    assert [event.verb for event in detector.close(keep={SIT})] == ["read"]
+
+
+keys = st.tuples(st.integers(1, 2), st.sampled_from([READ, SIT]))
+
+
+@given(st.lists(st.tuples(st.floats(0.01, 2), st.dictionaries(keys, st.floats(0, 1))), max_size=60))
+def test_every_start_has_one_later_end(frames):
+    detector, time, events = EventDetector(threshold=0.3), 0.0, []
+    for step, scores in frames:
+        events += detector.update(time := time + step, scores)
+    events += detector.close()
+    for number in {event.id for event in events}:
+        start, end = (event for event in events if event.id == number)
+        assert (start.type, end.type) == ("start", "end")
+        assert (start.verb, start.person_track) == (end.verb, end.person_track)
+        assert start.time < end.time <= time

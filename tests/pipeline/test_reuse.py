@@ -1,0 +1,71 @@
+"""Which patches are encoded again. `test_detector` holds the detections against `exact`."""
+
+import av
+import numpy as np
+import pytest
+
+import media
+from stream_hoi.engine.records import Kept
+from stream_hoi.grid import NO_PATCH
+from stream_hoi.pipeline.reuse import CHANGE, TURNOVER, TokenMemory
+from stream_hoi.video.frame import Frame
+
+ROOM = media.photograph((768, 432))
+ALL = 14 * 24
+
+
+def encoded(pictures):
+    """For each picture: the positions encoded, and how far each patch's stand-in is from it."""
+    memory = TokenMemory()
+    for picture in pictures:
+        pixels = av.VideoFrame.from_ndarray(picture.clip(0, 255).astype(np.uint8), "rgb24")
+        patches = Frame(0, 0, pixels).patches()
+        changed, kept = memory.split(patches)
+        error = 0
+        if kept:
+            reused = kept.positions != NO_PATCH
+            assert sorted([*kept.positions[reused], *changed.positions]) == [*patches.positions]
+            error = np.abs(kept.tokens[:, 0] - patches.pixels.mean(1))[reused].max()
+        means = changed.pixels.mean(1, keepdims=True)
+        memory.add(Kept(means[None].copy(), means, changed.positions))
+        yield set(changed.positions.tolist()), error
+
+
+def counts(pictures):
+    return [len(positions) for positions, _ in encoded(pictures)]
+
+
+def test_a_still_picture_is_renewed_a_little_at_a_time():
+    first, *rest = (positions for positions, _ in encoded([ROOM] * (1 + TURNOVER)))
+    assert len(first) == ALL
+    assert max(map(len, rest)) < ALL / 10
+    assert set.union(*rest) == first
+
+
+def test_a_small_change_is_encoded_at_once():
+    changed = ROOM.astype(int)
+    changed[104:112, 328:336] += np.where(changed[104:112, 328:336] > 128, -40, 40)
+    _, (positions, _) = encoded([ROOM, changed])
+    assert 3 * 24 + 10 in positions
+
+
+@pytest.mark.parametrize(
+    "after",
+    [ROOM * 0.7, 255 - ROOM, ROOM[:400, :400]],
+    ids=["lighting", "cut", "size"],
+)
+def test_a_change_to_most_of_the_picture_is_a_full_pass(after):
+    *_, (positions, error) = encoded([ROOM, ROOM, after])
+    assert len(positions) >= ALL
+    assert error == 0
+
+
+def test_a_slow_drift_does_not_slip_through():
+    errors = [error for _, error in encoded(ROOM * 0.5 + 3 * step for step in range(30))]
+    assert 0 < max(errors) < CHANGE
+
+
+def test_sensor_noise_is_not_change():
+    random = np.random.default_rng(0)
+    night = (ROOM * 0.3 + 30 + random.normal(0, 8, ROOM.shape) for _ in range(6))
+    assert max(counts(night)[1:]) < ALL / 10

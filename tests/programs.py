@@ -1,0 +1,127 @@
+"""Our commands and other programs, run as users run them. Every server is on loopback."""
+
+import json
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from fractions import Fraction
+from itertools import count
+from pathlib import Path
+
+import av
+import pytest
+
+import media
+
+COMMAND = [sys.executable, "-m", "stream_hoi"]
+
+
+def stream_hoi(*arguments, status=0, command=COMMAND):
+    done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def train(*arguments, status=0):
+    command = [sys.executable, "-m", "stream_hoi.training"]
+    return stream_hoi(*arguments, status=status, command=command)
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def installed(program):
+    return shutil.which(program) or pytest.skip(
+        f"{program} is not on the PATH; .ci/run installs it."
+    )
+
+
+def eventually(condition, seconds=30):
+    """The condition's first true value. The limit is only there to end a test that hangs."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.05)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Program:
+    def __init__(self, *command):
+        self._folder = tempfile.TemporaryDirectory()
+        self._log = Path(self._folder.name, "log")
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def says(self, pattern, seconds=120):
+        def said():
+            ended, found = self.process.poll() is not None, re.search(pattern, self.log)
+            assert found or not ended, self.log
+            return found
+
+        return eventually(said, seconds)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        self._folder.cleanup()
+
+
+class Server(Program):
+    def __init__(self, *arguments):
+        super().__init__(*COMMAND, "serve", "--runtime", "openvino", "--port", 0, *arguments)
+        self.address = self.says(r"Listening on (\S+)")[1]
+
+
+class RtspCamera(Program):
+    """mediamtx, with the packets of some pictures published to it in a loop at their own pace."""
+
+    def __init__(self, folder, pictures, port):
+        settings = dict.fromkeys(["api", "metrics", "pprof", "playback", "rtmp", "hls"], False)
+        settings |= {"webrtc": False, "srt": False, "rtsp": True, "rtspEncryption": "no"}
+        settings |= {"rtspTransports": ["tcp"], "rtspAddress": f"127.0.0.1:{port}"}
+        (folder / "mediamtx.yml").write_text(json.dumps(settings | {"paths": {"cam": {}}}))
+        self._video = media.write_video(folder / "camera.mp4", pictures, gop_size=5, max_b_frames=0)
+        super().__init__(installed("mediamtx"), folder / "mediamtx.yml")
+        self.url = f"rtsp://127.0.0.1:{port}/cam"
+        self.says("listener opened")
+        threading.Thread(target=self._publish, daemon=True).start()
+        self.says("is publishing")
+
+    def _publish(self):
+        how = {"options": {"rtsp_transport": "tcp"}, "timeout": 5}
+        try:
+            with av.open(self._video) as file, av.open(self.url, "w", "rtsp", **how) as out:
+                stream = out.add_stream_from_template(file.streams.video[0])
+                encoded = [bytes(packet) for packet in file.demux() if packet.size]
+                for index in count():
+                    packet = av.Packet(encoded[index % len(encoded)])
+                    packet.stream, packet.time_base = stream, Fraction(1, media.RATE)
+                    packet.pts = packet.dts = index
+                    out.mux(packet)
+                    time.sleep(1 / media.RATE)
+        except (av.FFmpegError, OSError):
+            pass  # The test has killed the server.

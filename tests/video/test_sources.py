@@ -1,0 +1,93 @@
+import av
+import numpy as np
+import pytest
+
+import media
+from stream_hoi import InputError
+from stream_hoi.grid import GRID, PATCH
+from stream_hoi.video.source import open_source, without_secrets
+
+
+def difference(first, second):
+    return np.abs(first.astype(int) - second).mean()
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("a.mp4", "libx264"), ("a.mkv", "libx265"), ("a.ts", "libx264"), ("a.avi", "mjpeg")],
+)
+def test_every_frame_comes_in_order_with_its_time(tmp_path, name, codec):
+    frames = list(open_source(media.write_video(tmp_path / name, media.blocks(12), codec)))
+    assert [frame.index for frame in frames] == list(range(12))
+    assert [frame.time for frame in frames] == pytest.approx([n / 10 for n in range(12)])
+    assert [f.rgb().mean() for f in frames] == pytest.approx([20 + 8 * n for n in range(12)], abs=3)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "50%d of: it.png"])
+def test_an_image_is_a_stream_of_one_frame(tmp_path, name):
+    (frame,) = open_source(media.write_image(tmp_path / name, picture := media.photograph()))
+    assert difference(frame.rgb(), picture) < 2
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_phone_video_is_turned_upright(tmp_path, turns):
+    upright = next(media.scene(1))
+    with av.open(tmp_path / "phone.mp4", "w") as muxer:
+        lying = np.ascontiguousarray(np.rot90(upright, -turns))
+        stream = muxer.add_stream("libx264", 10, width=lying.shape[1], height=lying.shape[0])
+        stream.set_display_rotation(90 * turns)
+        muxer.mux(stream.encode(av.VideoFrame.from_ndarray(lying, "rgb24")) + stream.encode())
+    (frame,) = open_source(tmp_path / "phone.mp4")
+    assert frame.size == (480, 270)
+    assert difference(frame.rgb(), upright) < 4
+
+
+@pytest.mark.parametrize(
+    ("space", "levels"), [("ITU709", "MPEG"), ("ITU709", "JPEG"), ("ITU601", "JPEG")]
+)
+def test_colours_follow_the_video_s_matrix_and_range(tmp_path, space, levels):
+    colour = np.full((64, 96, 3), (30, 200, 60), np.uint8)
+    frame = av.VideoFrame.from_ndarray(colour, "rgb24")
+    frame = frame.reformat(format="yuv420p", dst_colorspace=space, dst_color_range=levels)
+    with av.open(tmp_path / "a.mp4", "w") as muxer:
+        stream = muxer.add_stream("libx264", 10, width=96, height=64)
+        stream.codec_context.colorspace = {"ITU709": 1, "ITU601": 6}[space]
+        stream.codec_context.color_range = {"MPEG": 1, "JPEG": 2}[levels]
+        muxer.mux(stream.encode(frame) + stream.encode())
+    (decoded,) = open_source(tmp_path / "a.mp4")
+    assert difference(decoded.rgb(), colour) < 3
+
+
+@pytest.mark.parametrize(
+    ("size", "rows", "columns"),
+    [((1280, 720), 14, 24), ((640, 480), 18, 24), ((321, 1294), 24, 6), ((900, 3), 4, 24)],
+)
+def test_a_frame_covers_only_the_patches_it_needs(tmp_path, size, rows, columns):
+    (frame,) = open_source(media.write_image(tmp_path / "a.png", media.photograph(size)))
+    patches = frame.patches()
+    assert patches.positions.tolist() == [r * GRID + c for r in range(rows) for c in range(columns)]
+    assert patches.pixels.shape == (rows * columns, PATCH * PATCH * 3)
+
+
+def test_a_stretch_keeps_the_file_s_times(tmp_path):
+    video = media.write_video(tmp_path / "a.mp4", media.blocks(25), gop_size=5)
+    frames = list(open_source(video).between(1.25, 1.55))
+    assert [frame.time for frame in frames] == pytest.approx([1.3, 1.4, 1.5])
+    assert frames[0].rgb().mean() == pytest.approx(20 + 8 * 13, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [(None, "No such file"), (b"", "not a video"), (b"not a video" * 99, "not a video")],
+)
+def test_an_unreadable_file_is_named(tmp_path, content, complaint):
+    file = tmp_path / "door.mp4"
+    if content is not None:
+        file.write_bytes(content)
+    with pytest.raises(InputError, match=f"door.mp4: .*{complaint}"):
+        list(open_source(file))
+
+
+@pytest.mark.parametrize("secret", ["me:hunter2@", "me:hun@ter#2/%:@", "me:hunter?2@"])
+def test_a_password_is_left_out_of_a_name(secret):
+    assert without_secrets(f"rtsp://{secret}127.0.0.1:1/live?key=k") == "rtsp://127.0.0.1:1/live"
