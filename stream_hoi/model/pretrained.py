@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import snapshot_download, try_to_load_from_cache
 from safetensors import safe_open
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 from torch import Tensor
@@ -63,6 +63,9 @@ def checkpoint_folder() -> Path:
                 f"Copy them from https://huggingface.co/{REPOSITORY}."
             )
         return Path(named)
+    cached = [try_to_load_from_cache(REPOSITORY, name) for name in _FILES]
+    if all(isinstance(file, str) for file in cached):  # The hub is not contacted again.
+        return Path(str(cached[0])).parent
     try:
         return Path(snapshot_download(REPOSITORY, allow_patterns=_FILES))
     except OSError as error:

@@ -12,10 +12,8 @@ from stream_hoi.model.head import SharedDropout, mlp
 from stream_hoi.model.phrases import Phrases, Table
 from stream_hoi.model.regions import PEOPLE, Regions
 
-NAME = EMBEDDING + 1
-"""Width of an encoded name: its embedding and a bias."""
-
 _UNTRAINED_GAIN, _UNTRAINED_BIAS = 1.5, 2.5  # The backbone is too modest about what it sees.
+_OTHER_NOUN = 0.75  # The cosine below which two nouns name different things.
 
 
 def _silent(network: nn.Sequential) -> nn.Sequential:
@@ -26,20 +24,25 @@ def _silent(network: nn.Sequential) -> nn.Sequential:
 
 
 class Recognition(nn.Module):
-    def __init__(self, nouns: int) -> None:
+    def __init__(self, nouns: int, everyday: Tensor) -> None:
+        """It learns about that many `nouns`. Any name must beat the `everyday` [N, EMBEDDING]."""
         super().__init__()
-        self.known = Table(nouns, NAME, by_verb=False, by_noun=True)
+        self.widths = [EMBEDDING, 1, len(everyday)]
+        self.everyday = nn.Buffer(everyday.clone(), persistent=False)
+        self.known = Table(nouns, EMBEDDING + 1, by_verb=False, by_noun=True)
         self.name_bias = _silent(mlp(EMBEDDING, 1))
         self.look = nn.Sequential(SharedDropout(0.2), nn.Linear(FEATURES, 96), nn.ReLU())
         self.refine = _silent(mlp(96, 4))
         self.person = _silent(mlp(96 + 6, 32, 1))
         self.quality = _silent(mlp(96 + 6, 32, 1))
-        self.weights = nn.Parameter(torch.tensor([_UNTRAINED_GAIN, 0.0, 0.0]))
+        self.weights = nn.Parameter(torch.tensor([_UNTRAINED_GAIN, 0.3, 0.0]))
 
     def encode(self, phrases: Phrases) -> Tensor:
-        names = torch.cat([phrases.nouns, self.name_bias(phrases.nouns)], dim=-1)
-        learned = self.known(phrases.verbs, phrases.nouns)
-        return names + torch.cat([0.1 * learned[:, :-1], 3 * learned[:, -1:]], dim=-1)
+        """Each name's embedding, its bias, and which everyday nouns mean something else."""
+        shift, bias = self.known(phrases.verbs, phrases.nouns).split(self.widths[:2], dim=-1)
+        rivals = (phrases.nouns @ self.everyday.T < _OTHER_NOUN).to(bias.dtype)
+        bias = self.name_bias(phrases.nouns) + 3 * bias
+        return torch.cat([phrases.nouns + 0.1 * shift, bias, rivals], dim=-1)
 
     def forward(
         self, regions: Regions, features: Tensor, names: Tensor
@@ -55,14 +58,18 @@ class Recognition(nn.Module):
             standing.append(torch.cat([look[:, kind], among], dim=-1))
         people = _UNTRAINED_GAIN * salience[:, :PEOPLE] + self.person(standing[0]).squeeze(-1)
 
-        named = regions.embeddings[:, PEOPLE:] @ names[:, :-1].T + regions.offsets[:, PEOPLE:, None]
+        embeddings, offsets = regions.embeddings[:, PEOPLE:], regions.offsets[:, PEOPLE:, None]
+        nouns, bias, rivals = names.split(self.widths, dim=-1)
+        named = embeddings @ nouns.T + offsets
+        everyday = (embeddings @ self.everyday.T + offsets).clamp(-15, 10)
+        best_rival = ((2 * everyday).exp() @ rivals.T).log() / 2
         gain, against_other_names, against_other_regions = self.weights
         objects = (
             gain * named
-            + against_other_names * (named - salience[:, PEOPLE:, None]).clamp(max=0)
+            + against_other_names * (named - best_rival).clamp(-3, 3)
             + against_other_regions * (named - named.amax(1, keepdim=True))
             + self.quality(standing[1])
-            + names[:, -1]
+            + bias.T
         )
         return people + _UNTRAINED_BIAS, objects + _UNTRAINED_BIAS, boxes
 

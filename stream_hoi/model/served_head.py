@@ -6,6 +6,8 @@ them apart from each other. This score starts from absolute evidence and is abou
     score = P(person) * sigmoid(a log P(object) + b log P(layout fits) + appearance + rivalry)
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
@@ -16,7 +18,7 @@ from stream_hoi.model.context import TemporalContext
 from stream_hoi.model.head import WIDTH, Head, Scores
 from stream_hoi.model.layout import CODE, Layout
 from stream_hoi.model.phrases import Phrases, Table
-from stream_hoi.model.recognition import NAME, Recognition
+from stream_hoi.model.recognition import Recognition
 from stream_hoi.model.regions import PEOPLE, Regions
 
 _PAIR = 32
@@ -25,18 +27,31 @@ _SOFTNESS = 0.5  # Of the maximum over pairs that says whether a frame shows a q
 # Object, layout and person evidence; the whole phrase; rival objects; rival people; a bias.
 _UNTRAINED_WEIGHTS = (0.8, 0.8, 0.0, 0.0, 0.3, 0.3, 1.0)
 
+# One step of an optimiser moves every number about as far, so a wide probe has to be scaled down.
+_LAYOUT_GAIN, _PROBE_GAIN = 0.1, 0.03
+
+
+class Learned(NamedTuple):
+    """What a query can learn: weights of the evidence, then a linear probe on each appearance."""
+
+    weights: Tensor
+    pair: Tensor
+    layout: Tensor
+    person: Tensor
+    thing: Tensor
+    scene: Tensor
+
 
 class ServedHead(Head):
-    def __init__(self, design: Design, sizes: Sizes, scene: int) -> None:
+    def __init__(self, design: Design, sizes: Sizes, scene: int, everyday: Tensor) -> None:
         super().__init__(design, scene)
         self.context = TemporalContext(scene, value=nn.Identity())
-        self.recognition = Recognition(sizes.nouns)
+        self.recognition = Recognition(sizes.nouns, everyday)
         self.layout = Layout(sizes.verbs)
         self.pair_person = nn.Linear(WIDTH, _PAIR)
         self.pair_object = nn.Linear(WIDTH, _PAIR)
         self.pair_layout = nn.Linear(CODE, _PAIR)
 
-        # What a query learns: weights of the evidence, then a linear probe on each appearance.
         self._probes = [len(_UNTRAINED_WEIGHTS), _PAIR, CODE, 2 * FEATURES, FEATURES, scene]
         self.shared = nn.Parameter(torch.zeros(sum(self._probes)))
         self.by_verb = Table(sizes.verbs, sum(self._probes), by_verb=True, by_noun=False)
@@ -50,19 +65,23 @@ class ServedHead(Head):
         self.lessons.append(lesson)
         return lesson
 
+    def in_training(self) -> Learned:
+        """The rows of the tables that are being trained."""
+        tables = (self.shared[None], *(table.rows for table in (self.by_verb, *self.lessons)))
+        rows = torch.cat([rows for rows in tables if rows.requires_grad])
+        return Learned(*rows.split(self._probes, dim=-1))
+
     def encode(self, phrases: Phrases) -> Tensor:
         tables = (self.by_verb, *self.lessons)
-        learned = self.shared + sum(table(phrases.verbs, phrases.nouns) for table in tables)
-        weights, pair, layout, person, thing, scene = learned.split(self._probes, dim=-1)
+        rows = self.shared + sum(table(phrases.verbs, phrases.nouns) for table in tables)
+        learned = Learned(*rows.split(self._probes, dim=-1))
         parts = [
             self.recognition.encode(phrases),
             phrases.wholes,
-            self.layout.encode(phrases) + layout * GAINS[0],
-            weights * GAINS[1] + weights.new_tensor(_UNTRAINED_WEIGHTS),
-            pair * GAINS[2],
-            person * GAINS[3],
-            thing * GAINS[4],
-            scene * GAINS[5],
+            self.layout.encode(phrases) + _LAYOUT_GAIN * learned.layout,
+            learned.weights + rows.new_tensor(_UNTRAINED_WEIGHTS),
+            learned.pair,
+            *(_PROBE_GAIN * probe for probe in (learned.person, learned.thing, learned.scene)),
         ]
         return torch.cat(parts, dim=-1)
 
@@ -70,7 +89,13 @@ class ServedHead(Head):
         return self.scene_norm(scene)
 
     def forward(self, regions: Regions, window: Tensor, visible: Tensor, queries: Tensor) -> Scores:
-        widths = [NAME, EMBEDDING, CODE, *self._probes[:2], *self._probes[3:]]
+        widths = [
+            sum(self.recognition.widths),
+            EMBEDDING,
+            CODE,
+            *self._probes[:2],
+            *self._probes[3:],
+        ]
         names, wholes, layouts, weights, *probes = queries.split(widths, dim=-1)
         pair_probe, person_probe, object_probe, scene_probe = (probe.T for probe in probes)
         by_object, by_layout, by_person, by_phrase, object_rivalry, person_rivalry, bias = weights.T
@@ -113,6 +138,3 @@ class ServedHead(Head):
             person_features=person_features,
             object_features=object_features,
         )
-
-
-GAINS = [0.1, 1.0, 1.0, 0.03, 0.03, 0.03]

@@ -13,7 +13,7 @@ from stream_hoi.errors import EngineError
 from stream_hoi.model.backbone import FEATURES
 from stream_hoi.model.head import Head
 from stream_hoi.model.paper_head import PaperHead
-from stream_hoi.model.regions import RegionFinder
+from stream_hoi.model.regions import ANCHORS, RegionFinder
 from stream_hoi.model.served_head import ServedHead
 
 
@@ -40,7 +40,7 @@ class Frozen:
         scene = 2 * FEATURES + len(self.finder.nouns)
         if design.score == "paper":
             return PaperHead(design, scene)
-        return ServedHead(design, sizes, scene)
+        return ServedHead(design, sizes, scene, self.finder.nouns[len(ANCHORS) :])
 
 
 @dataclass(frozen=True)

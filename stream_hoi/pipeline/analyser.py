@@ -1,54 +1,63 @@
 """Everything that one stream remembers between frames. It has no threads and does no I/O."""
 
+from collections.abc import Generator, Iterable
 from itertools import count
+from typing import TypeVar
 
 import numpy as np
 
+from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.records import Detections, EncodedQueries, Request
 from stream_hoi.pipeline.candidates import Candidates, in_pixels, rank
 from stream_hoi.pipeline.events import HOLD, EventDetector, Key
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.reuse import TokenMemory
+from stream_hoi.pipeline.second_look import SecondLooks
 from stream_hoi.pipeline.tracking import Tracker
 from stream_hoi.pipeline.window import Window
 from stream_hoi.results import Box, Event, Interaction
 from stream_hoi.video.frame import Frame, Patches
 
+T = TypeVar("T")
+
 _LIKELY_PERSON = 0.3  # Followed even while idle, so that their next interaction has the same track.
 
 
-class Analyser:
-    """For each frame, call `request`, run it on an engine, and call `absorb` with the result."""
+Analysis = Generator[Request, Detections, Detections]
+"""Yields each request of one frame, is sent its detections, and returns the frame's, in pixels."""
 
+
+class Analyser:
     def __init__(self, manifest: Manifest, options: Options) -> None:
         usual = manifest.card.threshold
         self._threshold = usual if options.threshold is None else options.threshold
         self._window = Window(manifest.card.design.window, manifest.entry_width)
         self._memory = TokenMemory() if manifest.kept_shape and not options.exact else None
+        self._looks = SecondLooks(manifest.profile.size)
         ids = count(1)
         self._people = Tracker(ids, least_overlap=0.0)
         self._objects = Tracker(ids, least_overlap=-0.6)
         self.events = EventDetector(self._threshold or usual)
 
-    def request(self, frame: Frame, patches: Patches, queries: EncodedQueries) -> Request:
-        window = self._window.entries, self._window.visible(frame.time)
-        if self._memory is None:
-            return Request(patches, *window, queries)
-        changed, kept = self._memory.split(patches)
-        return Request(changed, *window, queries, kept, keeps=True)
-
-    def absorb(self, frame: Frame, found: Detections) -> Detections:
-        """Remember the frame, and return its detections in pixels."""
+    def analyse(self, frame: Frame, patches: Patches, asked: EncodedQueries) -> Analysis:
+        entries, visible = self._window.entries, self._window.visible(frame.time)
+        patches, kept = self._memory.split(patches) if self._memory else (patches, None)
+        found = yield Request(patches, entries, visible, asked, kept, keeps=bool(self._memory))
         self._window.add(frame.time, found.entry)
         if self._memory and found.fresh:
             self._memory.add(found.fresh)
-        return in_pixels(found, frame.size)
+
+        found = in_pixels(found, frame.size)
+        if crop := self._looks.due(frame, found):
+            close = yield Request(crop.patches(frame), entries, 0 * visible, asked)
+            self._looks.add(frame.time, crop, close, asked)
+        return self._looks.merge(frame, found, asked)
 
     def interpret(
         self, time: float, found: Detections, asked: EncodedQueries
     ) -> tuple[tuple[Interaction, ...], tuple[Event, ...]]:
-        """Follow the people and objects of absorbed detections, and start and end events."""
+        """Follow the people and objects of a frame's detections, and start and end events."""
         ranked = rank(found, asked, floor=HOLD * self._threshold)
         person_tracks, object_tracks = self._follow(time, found, ranked, asked)
         interactions = []
@@ -75,6 +84,24 @@ class Analyser:
             dict(zip(people.tolist(), person_ids, strict=True)),
             dict(zip(objects.tolist(), object_ids, strict=True)),
         )
+
+
+def run_together(engine: Engine, analyses: Iterable[Generator[Request, Detections, T]]) -> list[T]:
+    """Run analyses to their ends, with the requests of each round in one batch."""
+    order = list(analyses)
+    answers: dict[Generator, Detections | None] = dict.fromkeys(order)
+    results = {}
+    while answers:
+        requests = {}
+        for analysis, answer in answers.items():
+            try:
+                requests[analysis] = analysis.send(answer)
+            except StopIteration as end:
+                results[analysis] = end.value
+        answers = dict(
+            zip(requests, engine.run(list(requests.values())) if requests else (), strict=True)
+        )
+    return [results[analysis] for analysis in order]
 
 
 def _box(corners: np.ndarray) -> Box:

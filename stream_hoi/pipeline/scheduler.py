@@ -7,6 +7,7 @@ from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.manifest import MAX_BATCH_QUERIES
 from stream_hoi.engine.records import EncodedQueries
 from stream_hoi.errors import EngineError
+from stream_hoi.pipeline.analyser import run_together
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.stream import Stream
 from stream_hoi.video.source import Source
@@ -56,17 +57,11 @@ class Scheduler:
     def _work(self) -> None:
         while batch := self._take():
             try:
-                self._run(batch)
+                run_together(self.engine, (s.turn(queries) for s, queries in batch.items()))
             except Exception as error:
                 for stream in batch:
                     stream.abort(error)
             self._give_back(list(batch))
-
-    def _run(self, batch: Batch) -> None:
-        requests = {s: request for s, queries in batch.items() if (request := s.begin(queries))}
-        results = self.engine.run(list(requests.values())) if requests else []
-        for (stream, request), found in zip(requests.items(), results, strict=True):
-            stream.finish(request, found)
 
     def _take(self) -> Batch:
         """Wait for streams that are ready, and take them out of line. Empty once closed."""

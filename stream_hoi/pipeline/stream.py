@@ -1,7 +1,7 @@
 """One source on its way through the engine."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from time import monotonic
 
@@ -52,7 +52,6 @@ class Stream:
         capacity = 1 if source.live else _FRAMES_AHEAD
         self._frames: Channel[_Waiting] = Channel(capacity, lossy=source.live, on_change=wake)
         self._results: Channel[Analysed] = Channel(_RESULTS_AHEAD, on_change=wake)
-        self._current: _Waiting | None = None
         self._last: Analysed | None = None
         self._failure: Exception | None = None
         self._decoder = threading.Thread(target=self._decode, name="decode", daemon=True)
@@ -107,7 +106,7 @@ class Stream:
 
     @property
     def ready(self) -> bool:
-        """Whether `begin` and `finish` would both return without waiting."""
+        """Whether a turn would finish without waiting."""
         has_work = len(self._frames) > 0 or self._frames.closed or self._interrupted
         return has_work and not self._results.full
 
@@ -115,31 +114,27 @@ class Stream:
     def queries(self) -> EncodedQueries:
         return self._queries
 
-    def begin(self, queries: EncodedQueries) -> Request | None:
-        """The next frame's request. There is none if the turn goes to ending events instead."""
+    def turn(self, queries: EncodedQueries) -> Generator[Request, Detections, None]:
+        """Analyse the next frame. A turn may go to ending events instead."""
         if self._interrupted and not len(self._frames):
             self._interrupted = False
-            self._close_events()
-            return None
+            return self._close_events()
         try:
-            if (current := self._frames.get()) is None:
-                self._end(self._failure)
-                return None
-            self._current = current
-            patches = current.patches or self._patches(current.frame)
-            return self._analyser.request(current.frame, patches, queries)
+            if (waiting := self._frames.get()) is None:
+                return self._end(self._failure)
+            patches = waiting.patches or self._patches(waiting.frame)
+            found = yield from self._analyser.analyse(waiting.frame, patches, queries)
         except Exception as error:
-            self._end(error)
-            return None
+            return self._end(error)
+        return self._report(waiting, found, queries)
 
-    def finish(self, request: Request, found: Detections) -> None:
-        assert self._current is not None
-        frame, analyser, ended = self._current.frame, self._analyser, []
-        if request.queries is not self._asked:
-            self._asked = request.queries
-            ended = analyser.events.close(keep=set(self._asked.queries))
+    def _report(self, waiting: _Waiting, found: Detections, queries: EncodedQueries) -> None:
+        frame, analyser, ended = waiting.frame, self._analyser, []
+        if queries is not self._asked:
+            self._asked = queries
+            ended = analyser.events.close(keep=set(queries.queries))
         time = round(frame.time, 4)
-        interactions, events = analyser.interpret(time, analyser.absorb(frame, found), self._asked)
+        interactions, events = analyser.interpret(time, found, queries)
         result = FrameResult(
             self.source.name,
             frame.index,
@@ -148,7 +143,7 @@ class Stream:
             interactions,
             events=(*ended, *events),
             dropped=self._frames.dropped,
-            damaged=self._current.damaged,
+            damaged=waiting.damaged,
             delay=round(monotonic() - frame.arrived, 4) if self.source.live else 0.0,
         )
         self._last = Analysed(frame, result)

@@ -39,7 +39,7 @@ class Corpus:
     def split(self, share: float, seed: int) -> tuple[Self, Self]:
         """Training and validation data. A file that several data sets hold is on one side."""
         held: set[Path] = set()
-        for part in self.parts:
+        for part in self.parts if share else ():
             if not any(clip.example.path in held for clip in part.clips):
                 held |= {e.path for e in hold_out([c.example for c in part.clips], share, seed)}
 

@@ -3,7 +3,7 @@
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.records import EncodedQueries
 from stream_hoi.errors import InputError
-from stream_hoi.pipeline.analyser import Analyser
+from stream_hoi.pipeline.analyser import Analyser, run_together
 from stream_hoi.pipeline.candidates import rank
 from stream_hoi.pipeline.options import Options
 from stream_hoi.progress import track
@@ -43,8 +43,8 @@ def _observe(
     for frame in source if annotated else source.between(example.start, example.end):
         if rate.admits(frame.time) or frame.index in annotated:
             patches = frame.patches(engine.manifest.profile.size)
-            (found,) = engine.run([analyser.request(frame, patches, asked)])
-            frames[frame.index] = rank(analyser.absorb(frame, found), asked, floor=0, limit=None)
+            (found,) = run_together(engine, [analyser.analyse(frame, patches, asked)])
+            frames[frame.index] = rank(found, asked, floor=0, limit=None)
     if not frames or not annotated <= frames.keys():
         raise InputError(f"{example.path} ends before the frames that are labelled.")
     return Observation(example, frames)

@@ -1,6 +1,7 @@
 """Learning from what happens in a clip and, where an image has them, from interaction boxes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -9,9 +10,10 @@ from torchvision.ops import box_iou
 
 from stream_hoi.model.head import Head, Scores
 from stream_hoi.model.transformer import MASKED
+from stream_hoi.queries import Query
 from stream_hoi.training import losses
 from stream_hoi.training.batches import Batch, collate
-from stream_hoi.training.examples import Dataset
+from stream_hoi.training.corpus import Part
 from stream_hoi.training.features import Clip
 from stream_hoi.training.lexicon import ABSENT, PRESENT, UNKNOWN, Lexicon
 from stream_hoi.training.recipe import Recipe
@@ -19,12 +21,15 @@ from stream_hoi.training.recipe import Recipe
 
 class LabelTask:
     def __init__(
-        self, dataset: Dataset, clips: Sequence[Clip], lexicon: Lexicon, recipe: Recipe
+        self, part: Part, lacking: Mapping[Path, Sequence[Query]], lexicon: Lexicon, recipe: Recipe
     ) -> None:
-        self.clips = clips
+        self.clips, dataset = part.clips, part.dataset
         self._lexicon = lexicon
         self._recipe = recipe
-        self._truth = torch.stack([lexicon.truth(clip.example, dataset) for clip in clips])
+        examples = (clip.example for clip in part.clips)
+        self._truth = torch.stack(
+            [lexicon.truth(e, dataset, lacking.get(e.path, ())) for e in examples]
+        )
         self._own = torch.zeros(len(lexicon.queries), dtype=torch.bool)
         self._own[lexicon.rows(dataset.queries)] = True
 

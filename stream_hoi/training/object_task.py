@@ -1,6 +1,7 @@
 """Learning from plain object boxes how far to trust the backbone, and how to correct its boxes."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from stream_hoi.model.regions import PEOPLE
 from stream_hoi.model.served_head import ServedHead
 from stream_hoi.queries import Query
 from stream_hoi.training.batches import collate
+from stream_hoi.training.corpus import Corpus
 from stream_hoi.training.examples import Dataset
 from stream_hoi.training.features import Clip
 from stream_hoi.training.lexicon import ANY_VERB, Lexicon
@@ -22,6 +24,17 @@ _BOX_WEIGHT = 2.0
 def object_queries(dataset: Dataset) -> list[Query]:
     names = {thing.name for example in dataset.examples for thing in example.things or ()}
     return [Query(ANY_VERB, name) for name in sorted(names)]
+
+
+def missing_objects(corpus: Corpus) -> dict[Path, list[Query]]:
+    """For each image whose objects are all boxed, the kinds of object that it does not hold."""
+    missing = {}
+    for part in corpus.parts:
+        kinds = object_queries(part.dataset)
+        for example in part.dataset.examples if kinds else ():
+            held = {thing.name for thing in example.things or ()}
+            missing[example.path] = [query for query in kinds if query.object not in held]
+    return missing
 
 
 class ObjectTask:

@@ -33,8 +33,10 @@ class Weights(Settings):
     """The label against the other queries, within a clip."""
     triplets: float = Field(default=1.0, ge=0)
     """Interaction boxes, where an image has them."""
-    simplicity: float = Field(default=0.05, ge=0)
-    """Pulls what single verbs and phrases learn towards zero. Raise it if a model overfits."""
+    scenery: float = Field(default=0.0, ge=0)
+    """Against judging by the surroundings. Raise it for a model that will meet other places."""
+    appearance: float = Field(default=0.0, ge=0)
+    """Against judging by how people and objects look, instead of by what and where they are."""
 
 
 class Recipe(Versioned):
@@ -50,7 +52,8 @@ class Recipe(Versioned):
     negatives: int = Field(default=64, ge=1)
     """Queries that are drawn in each step as counterexamples."""
     learning_rate: float = Field(default=3e-3, gt=0)
-    validation: float = Field(default=0.2, gt=0, lt=1)
+    validation: float = Field(default=0.2, ge=0, lt=1)
+    """The share that is held out to set the threshold."""
     refit: bool = True
     """Train again on everything once validation has set the threshold."""
     whole_clip: bool = False

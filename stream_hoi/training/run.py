@@ -58,9 +58,7 @@ def train(data: Path, output: Path, recipe: Recipe, parent: Path, *, overwrite: 
     for result in results:
         console.print(f"Validation, {result.headline()}")
     if not results:
-        console.print(
-            "There were too few files to validate on, so the threshold is not calibrated."
-        )
+        console.print("No files could be held out, so the threshold is not calibrated.")
     console.print(f"Threshold {threshold:g}. See {output / 'report.html'}, or try it:")
     console.print(f"  stream-hoi detect VIDEO --engine {output}")
 

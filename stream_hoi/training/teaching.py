@@ -11,7 +11,6 @@ from torch import Tensor
 from stream_hoi.card import Sizes
 from stream_hoi.errors import InputError
 from stream_hoi.model.head import Head
-from stream_hoi.model.phrases import Table
 from stream_hoi.model.served_head import ServedHead
 from stream_hoi.model.store import Frozen, Model
 from stream_hoi.queries import Query
@@ -21,8 +20,8 @@ from stream_hoi.training.label_task import LabelTask
 from stream_hoi.training.layout_prior import LayoutPrior, layout_queries
 from stream_hoi.training.lexicon import ANY_VERB, Lexicon
 from stream_hoi.training.loop import Task, fit
-from stream_hoi.training.object_task import ObjectTask, object_queries
-from stream_hoi.training.recipe import Recipe
+from stream_hoi.training.object_task import ObjectTask, missing_objects, object_queries
+from stream_hoi.training.recipe import Recipe, Weights
 
 _STATISTICS_CLIPS = 400
 _CAPTIONS_FOR_A_LESSON = 8
@@ -59,14 +58,15 @@ def teach(
     head.to(lexicon.phrases.nouns.device)
 
     tasks: list[Task] = []
+    lacking = missing_objects(corpus)
     for part in corpus.parts:
         if not part.has_things:
-            tasks += part.repeat * [LabelTask(part.dataset, part.clips, lexicon, recipe)]
+            tasks += part.repeat * [LabelTask(part, lacking, lexicon, recipe)]
         elif isinstance(start, Frozen) and isinstance(head, ServedHead):
             tasks += part.repeat * [ObjectTask(part.dataset, part.clips, lexicon)]
         else:
             raise InputError(f"{part.dataset.name} has object boxes, which need --from-scratch.")
-    prior = _prior(head, corpus, lexicon, recipe, sum(len(task.clips) for task in tasks))
+    prior = _prior(head, corpus, lexicon, recipe.loss)
     fit(head, tasks, prior, recipe, checkpoint, checkpoint.stem.capitalize())
     return head, sizes
 
@@ -98,20 +98,18 @@ def _continued(model: Model, corpus: Corpus, lexicon: Lexicon) -> tuple[Head, Si
     return head, sizes
 
 
-def _prior(
-    head: Head, corpus: Corpus, lexicon: Lexicon, recipe: Recipe, examples: int
-) -> Callable[[], Tensor]:
-    """What is asked of the head whatever the batch: small tables, and plausible layouts."""
-    tables = [m.rows for m in head.modules() if isinstance(m, Table) and m.rows.requires_grad]
+def _prior(head: Head, corpus: Corpus, lexicon: Lexicon, weights: Weights) -> Callable[[], Tensor]:
+    """What is asked of the head whatever the batch: small probes, and plausible layouts."""
+    if not isinstance(head, ServedHead):
+        return lambda: torch.zeros(())
     layouts = LayoutPrior(corpus.layouts, lexicon) if corpus.layouts else None
-    if isinstance(head, ServedHead):
-        tables = [rows for rows in tables if rows is not head.layout.verbs.rows]
 
     def loss() -> Tensor:
-        size = sum((rows.square().sum() for rows in tables), start=torch.zeros(()))
-        total = recipe.loss.simplicity * size / examples
-        if layouts and isinstance(head, ServedHead):
-            total = total + layouts.loss(head.layout)
+        total = layouts.loss(head.layout) if layouts else torch.zeros(())
+        if weights.scenery or weights.appearance:
+            rows = head.in_training()
+            looks = sum(probe.square().sum() for probe in (rows.person, rows.thing, rows.pair))
+            total = total + weights.scenery * rows.scene.square().sum() + weights.appearance * looks
         return total
 
     return loss

@@ -30,6 +30,18 @@ class Patches:
     pixels: NDArray[np.uint8]  # [N, PATCH_BYTES], each patch's RGB rows
     positions: NDArray[np.int32]  # [N], row-major on the canvas
 
+    @classmethod
+    def of(cls, rgb: NDArray) -> "Patches":
+        """Lay a picture that fits the canvas in its top-left corner."""
+        height, width, _ = rgb.shape
+        rows, columns = (max(MIN_ROWS, -(-side // PATCH)) for side in (height, width))
+        canvas = np.full((rows * PATCH, columns * PATCH, 3), _GREY, np.uint8)
+        canvas[:height, :width] = rgb
+        return cls(
+            canvas.reshape(rows, PATCH, columns, -1).swapaxes(1, 2).reshape(-1, PATCH_BYTES),
+            np.arange(GRID * GRID, dtype=np.int32).reshape(GRID, GRID)[:rows, :columns].ravel(),
+        )
+
 
 @dataclass
 class Frame:
@@ -62,13 +74,7 @@ class Frame:
     def patches(self, long_side: int = CANVAS) -> Patches:
         scale = long_side / max(self.size)
         width, height = (max(1, round(side * scale)) for side in self.size)
-        rows, columns = (max(MIN_ROWS, -(-side // PATCH)) for side in (height, width))
-        canvas = np.full((rows * PATCH, columns * PATCH, 3), _GREY, np.uint8)
-        canvas[:height, :width] = self.rgb((width, height))
-        return Patches(
-            canvas.reshape(rows, PATCH, columns, -1).swapaxes(1, 2).reshape(-1, PATCH_BYTES),
-            np.arange(GRID * GRID, dtype=np.int32).reshape(GRID, GRID)[:rows, :columns].ravel(),
-        )
+        return Patches.of(self.rgb((width, height)))
 
     @cached_property
     def _quarter_turns(self) -> int:

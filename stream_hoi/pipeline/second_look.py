@@ -1,0 +1,140 @@
+"""A second, closer look at distant people, whose cup or phone is smaller than a patch."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from stream_hoi.boxes import pairwise_iou
+from stream_hoi.engine.records import Detections, EncodedQueries, Floats
+from stream_hoi.grid import PATCH
+from stream_hoi.video.frame import Frame, Patches
+
+SIDE = 12 * PATCH
+"""Pixels that the upper body is scaled to. A look costs about as much as 40% of a frame."""
+
+INTERVAL = 0.5
+"""Seconds of video from one look to the next. People take turns."""
+
+LASTS = 1.6
+"""Seconds for which what a look found is reported, unless another replaces it."""
+
+_UPPER_BODY, _HEADROOM = 0.7, 0.08  # The crop's side and its margin, in heights of the person.
+_WORTHWHILE = 1.5  # How many times the detail of the first pass a look must show.
+_FEWEST_PIXELS = 96  # Along the crop's side.
+_SURE_PERSON = 0.5
+_SAME_PERSON = 0.3
+_SMALL = 0.5  # Of the crop's side. A larger object is judged better with the whole frame in view.
+
+
+@dataclass
+class _Look:
+    time: float
+    asked: EncodedQueries
+    person: Floats  # [4], where the person was last seen
+    seen: Floats  # [Q, K], this look's own scores
+    scores: Floats  # [Q, K], as far as the look before bears them out
+    objects: np.ndarray  # [Q, K]
+    offsets: Floats  # [O, 4], the object boxes from the person's top centre
+
+
+@dataclass(frozen=True)
+class Crop:
+    person: Floats
+    left: int
+    top: int
+    side: int
+
+    def patches(self, frame: Frame) -> Patches:
+        pixels = frame.rgb()[self.top : self.top + self.side, self.left : self.left + self.side]
+        how = cv2.INTER_AREA if self.side > SIDE else cv2.INTER_CUBIC
+        return Patches.of(cv2.resize(pixels, (SIDE, SIDE), interpolation=how))
+
+
+class SecondLooks:
+    """Takes and gives detections in pixels. What a look found moves along with its person."""
+
+    def __init__(self, canvas: int) -> None:
+        self._canvas = canvas
+        self._looks: list[_Look] = []
+        self._last = -np.inf
+
+    def due(self, frame: Frame, found: Detections) -> Crop | None:
+        """The upper body that was looked at longest ago, if it is time for a look."""
+        if frame.time - self._last < INTERVAL - 1e-3:
+            return None
+        crops = [_crop(box, frame.size) for box in found.person_boxes[found.people >= _SURE_PERSON]]
+        shown = self._canvas / max(frame.size)
+        crops = [
+            crop
+            for crop in crops
+            if crop.side >= _FEWEST_PIXELS and min(SIDE / crop.side, 1) >= _WORTHWHILE * shown
+        ]
+
+        def last_look(crop: Crop) -> float:
+            return look.time if (look := self._of(crop.person)) else -np.inf
+
+        return min(crops, key=last_look, default=None)
+
+    def add(self, time: float, crop: Crop, close: Detections, asked: EncodedQueries) -> None:
+        """Take the engine's detections on a crop, in fractions of the canvas."""
+        corner = np.array(2 * [crop.left, crop.top], np.float32)
+        people, things = (
+            boxes * self._canvas / SIDE for boxes in (close.person_boxes, close.object_boxes)
+        )
+        own = ((crop.person - corner) / crop.side).clip(0, 1)
+        row = (pairwise_iou(people, own[None])[:, 0] * close.people).argmax()
+        small = (things[:, 2:] - things[:, :2]).max(axis=1) < _SMALL
+        whole = ((things > 0.01) & (things < 0.99)).all(axis=1)
+        seen = close.scores[row] * (small & whole)[close.objects[row]]
+
+        # A look is reported for long enough to start an event, so it takes two that agree.
+        if before := self._of(crop.person):
+            self._looks.remove(before)
+        if before and before.asked is asked:
+            scores = np.sqrt(seen * before.seen.max(axis=1, keepdims=True))
+        else:
+            scores = seen * (time == 0)  # But an image gets only the one.
+        offsets = things * crop.side + corner - _anchor(crop.person)
+        self._looks.append(
+            _Look(time, asked, crop.person, seen, scores, close.objects[row], offsets)
+        )
+        self._last = time
+
+    def merge(self, frame: Frame, found: Detections, asked: EncodedQueries) -> Detections:
+        """For each person and query: the frame's candidates or a look's, whichever are surer."""
+        self._looks = [look for look in self._looks if frame.time - look.time <= LASTS]
+        scores, objects, boxes = found.scores.copy(), found.objects.copy(), found.object_boxes
+        for look in self._looks:
+            overlaps = pairwise_iou(found.person_boxes, look.person[None])[:, 0]
+            row = (overlaps * found.people).argmax()
+            if overlaps[row] >= _SAME_PERSON and look.asked is asked:
+                look.person, closer = found.person_boxes[row], look.scores * found.people[row]
+                surer = closer.max(axis=1) > scores[row].max(axis=1)
+                scores[row, surer], objects[row, surer] = (
+                    closer[surer],
+                    look.objects[surer] + len(boxes),
+                )
+                boxes = np.concatenate([boxes, look.offsets + _anchor(look.person)])
+        boxes = boxes.clip(0, np.array(2 * frame.size, np.float32))
+        return found._replace(scores=scores, objects=objects, object_boxes=boxes)
+
+    def _of(self, person: Floats) -> _Look | None:
+        near = (
+            look
+            for look in self._looks
+            if pairwise_iou(look.person[None], person[None]) >= _SAME_PERSON
+        )
+        return next(near, None)
+
+
+def _crop(person: Floats, size: tuple[int, int]) -> Crop:
+    x1, y1, x2, y2 = person.tolist()
+    side = min(round(max(_UPPER_BODY * (y2 - y1), x2 - x1)), *size)
+    corner = np.array([(x1 + x2 - side) / 2, y1 - _HEADROOM * (y2 - y1)])
+    left, top = corner.clip(0, np.array(size) - side).astype(int).tolist()
+    return Crop(person, left, top, side)
+
+
+def _anchor(person: Floats) -> Floats:
+    return np.array(2 * [(person[0] + person[2]) / 2, person[1]], np.float32)

@@ -1,0 +1,56 @@
+"""A real TensorRT build of the default model. It is run only where there is a GPU."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import media
+from programs import stream_hoi
+from stream_hoi import Detector
+from stream_hoi.engine import cuda, plan
+from stream_hoi.engine.manifest import Manifest, companion
+
+pytestmark = pytest.mark.skipif(not plan.is_installed(), reason="TensorRT is not installed.")
+has_gpu = cuda.gpu_name() is not None
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    file = tmp_path_factory.mktemp("plan") / "model.plan"
+    stream_hoi("build", "--output", file)
+    return file
+
+
+def test_the_plan_holds_the_backbone_in_half_precision(built):
+    manifest = Manifest.of(built)
+    assert manifest.builder.startswith("tensorrt")
+    assert (manifest.profile.precision, manifest.profile.max_batch) == ("float16", 32)
+    assert 2 * 88e6 < built.stat().st_size < 3 * 88e6
+
+
+def test_a_cut_off_plan_names_the_command_that_rebuilds_it(built, tmp_path):
+    shutil.copytree(companion(built), companion(file := tmp_path / "model.plan"))
+    file.write_bytes(b"cut off")
+    complaint = stream_hoi("serve", "--engine", file, status=1).stderr
+    assert "cut off" in complaint
+    assert f"stream-hoi build [MODEL_DIR] --output {file}" in complaint
+
+
+@pytest.mark.skipif(has_gpu, reason="There is a GPU.")
+def test_without_a_gpu_the_error_says_what_to_run_instead(built):
+    complaint = stream_hoi("serve", "--engine", built, status=1).stderr
+    assert "needs an NVIDIA GPU" in complaint
+    assert "To run on the CPU" in complaint
+
+
+@pytest.mark.skipif(not has_gpu or not cuda.is_installed(), reason="No NVIDIA GPU with pycuda.")
+def test_the_plan_matches_pytorch(built, clip):
+    def best(detector):
+        results = detector.detect(clip, media.PHOTOGRAPHING, threshold=0.05, exact=True)
+        return [result.interactions[0] for result in results]
+
+    for ours, theirs in zip(best(Detector(built)), best(Detector(runtime="pytorch")), strict=True):
+        assert ours.score == pytest.approx(theirs.score, abs=0.03)
+        np.testing.assert_allclose(ours.person_box, theirs.person_box, atol=3)
+        np.testing.assert_allclose(ours.object_box, theirs.object_box, atol=3)

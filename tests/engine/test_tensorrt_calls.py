@@ -1,0 +1,174 @@
+"""The TensorRT runtime on a fake driver. This proves the order of calls, not that TensorRT ran.
+
+As on a GPU, nothing queued on a stream happens until it is synchronised, copies need pinned
+memory, and every call needs a context that is current on its own thread.
+"""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+import pytest
+
+from stream_hoi import EngineError
+from stream_hoi.card import DEFAULT_MODEL, Card
+from stream_hoi.engine import cuda, plan
+from stream_hoi.engine.manifest import TENSORRT, Manifest
+from stream_hoi.engine.tensorrt import TensorRtRuntime
+
+
+class Driver:
+    Error = OSError
+
+    def __init__(self):
+        self.memory, self.streams, self.pinned, self.uploads = {}, {}, [], 0
+        self.thread = threading.local()
+
+    def init(self):
+        context = SimpleNamespace(
+            push=lambda: setattr(self.thread, "current", True),
+            pop=lambda: setattr(self.thread, "current", False),
+        )
+        self.Device = lambda _: SimpleNamespace(retain_primary_context=lambda: context)
+
+    def Stream(self):
+        def synchronize():
+            while stream.queue:
+                stream.queue.pop(0)()
+
+        stream = SimpleNamespace(handle=len(self.streams) + 1, queue=[], synchronize=synchronize)
+        return self.streams.setdefault(stream.handle, stream)
+
+    def pagelocked_empty(self, size, dtype):
+        self.pinned.append(array := np.zeros(size, dtype))
+        return array
+
+    def mem_alloc(self, size):
+        assert self.thread.current
+        block = np.zeros(size // 4, np.float32)
+        self.memory[id(block)] = block
+        return id(block)
+
+    def at(self, address, shape):
+        return self.memory[address][: np.prod(shape)].reshape(shape)
+
+    def memcpy_htod_async(self, address, host, stream):
+        self.uploads += 1
+        self._queue(stream, host, lambda: np.copyto(self.at(address, host.shape), host))
+
+    def memcpy_dtoh_async(self, host, address, stream):
+        self._queue(stream, host, lambda: np.copyto(host, self.at(address, host.shape)))
+
+    def _queue(self, stream, host, work):
+        assert self.thread.current
+        assert any(np.shares_memory(host, pinned) for pinned in self.pinned)
+        stream.queue.append(work)
+
+
+class Context:
+    """Runs the plan `scores = patches @ queries.T`, for batches of up to 4."""
+
+    def __init__(self, driver):
+        self._driver, self._shapes, self._addresses = driver, {}, {}
+
+    def set_input_shape(self, name, shape):
+        self._shapes[name] = shape
+        return shape[0] <= 4
+
+    def get_tensor_shape(self, name):
+        return self._shapes.get(name) or (self._shapes["patches"][0], self._shapes["queries"][0])
+
+    def set_tensor_address(self, name, address):
+        self._addresses[name] = address
+        return True
+
+    def execute_async_v3(self, handle):
+        at = {n: self._driver.at(a, self.get_tensor_shape(n)) for n, a in self._addresses.items()}
+        queue = self._driver.streams[handle].queue
+        queue.append(lambda: np.matmul(at["patches"], at["queries"].T, out=at["scores"]))
+        return True
+
+
+def fake_tensorrt(driver):
+    names = ["patches", "queries", "scores"]
+    engine = SimpleNamespace(
+        num_io_tensors=3,
+        get_tensor_name=names.__getitem__,
+        get_tensor_mode=lambda name: "out" if name == "scores" else "in",
+        get_tensor_dtype=lambda _: np.float32,
+        create_execution_context=lambda: Context(driver),
+    )
+
+    def runtime(logger):
+        def deserialize(content):
+            return engine if content == b"plan" else logger.log("error", "Wrong architecture.")
+
+        return SimpleNamespace(deserialize_cuda_engine=deserialize)
+
+    module = ModuleType("tensorrt")
+    vars(module).update(
+        __spec__=ModuleSpec("tensorrt", None),
+        __version__="11",
+        ILogger=type("ILogger", (), {"ERROR": "error", "INTERNAL_ERROR": "internal"}),
+        TensorIOMode=SimpleNamespace(INPUT="in"),
+        Runtime=runtime,
+        nptype=np.dtype,
+    )
+    return module
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    fake = Driver()
+    monkeypatch.setitem(sys.modules, "pycuda.driver", fake)
+    monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt(fake))
+    monkeypatch.setattr(cuda, "gpu_name", lambda: "Fake GPU")
+    monkeypatch.setattr(cuda, "is_installed", lambda: True)
+    yield fake
+    plan.logger.cache_clear()
+
+
+def load(folder, content=b"plan"):
+    (file := folder / "model.plan").write_bytes(content)
+    card = Card.of(DEFAULT_MODEL)
+    return TensorRtRuntime(
+        file, Manifest(card=card, profile=TENSORRT, entry_width=1, builder="tensorrt 10")
+    )
+
+
+def numbers(*shape):
+    return np.random.default_rng(shape).random(shape, np.float32)
+
+
+def test_batches_of_changing_size_from_several_threads_get_their_own_results(driver, tmp_path):
+    runtime = load(tmp_path)
+    batches = [
+        {"patches": numbers(1 + n % 4, 3), "queries": numbers(1 + n % 3, 3)} for n in range(24)
+    ]
+    with ThreadPoolExecutor(4) as pool:
+        for inputs, (scores,) in zip(batches, list(pool.map(runtime, batches)), strict=True):
+            np.testing.assert_allclose(scores, inputs["patches"] @ inputs["queries"].T)
+
+
+def test_unchanged_queries_stay_on_the_device(driver, tmp_path):
+    runtime, queries = load(tmp_path), numbers(2, 3)
+    for _ in range(10):
+        runtime({"patches": numbers(1, 3), "queries": queries})
+    assert driver.uploads == 10 + len(driver.streams)
+
+
+def test_a_refused_shape_is_an_error_and_the_runtime_goes_on(driver, tmp_path):
+    runtime = load(tmp_path)
+    for _ in range(3):
+        with pytest.raises(EngineError, match=r"could not take \(9, 3\)"):
+            runtime({"patches": numbers(9, 3), "queries": numbers(2, 3)})
+    assert runtime({"patches": numbers(1, 3), "queries": numbers(2, 3)})[0].shape == (1, 2)
+
+
+def test_a_plan_from_elsewhere_names_the_cause_and_the_remedy(driver, tmp_path):
+    expected = r"built by tensorrt 10 .* tensorrt 11 on this Fake GPU: Wrong architecture.* build"
+    with pytest.raises(EngineError, match=expected):
+        load(tmp_path, b"foreign")

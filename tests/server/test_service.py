@@ -1,0 +1,204 @@
+"""A real server process, called through gRPC."""
+
+import asyncio
+import base64
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+import media
+from programs import Server, installed, stream_hoi
+from stream_hoi import Client, Coded, InputError, Raw, ServerError
+from stream_hoi.pipeline.options import Options
+from stream_hoi.server.server import SERVICE, serving
+from stream_hoi.v1 import detection_pb2 as pb
+from stream_hoi.v1.detection_pb2_grpc import DetectionStub
+
+ROOT = Path(__file__).parents[2]
+QUERY = media.PHOTOGRAPHING
+PICTURE = pb.RawFrame(width=480, height=270, data=media.photograph().tobytes())
+
+
+class Call:
+    """A Detect call that is fed one message at a time."""
+
+    def __init__(self, address, **config):
+        self._requests = queue.SimpleQueue()
+        self.channel = grpc.insecure_channel(address)
+        self.results = DetectionStub(self.channel).Detect(iter(self._requests.get, None))
+        self.send(config=pb.StreamConfig(**config))
+
+    def send(self, **content):
+        self._requests.put(pb.DetectRequest(**content))
+
+    def analyse(self):
+        self.send(frame=PICTURE)
+        return next(self.results)
+
+    def failure(self):
+        with pytest.raises(grpc.RpcError) as caught:
+            list(self.results)
+        return caught.value.code().name, caught.value.details()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._requests.put(None)
+        self.channel.close()
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.address) as connected:
+        yield connected
+
+
+def test_a_file_gives_the_same_results_as_locally(client, detector, clip):
+    local = list(detector.detect(clip, QUERY, threshold=0.05))
+    assert any(result.events for result in local)
+    assert list(client.detect(clip, QUERY, threshold=0.05)) == local
+
+
+@pytest.mark.parametrize(
+    ("codec", "encoder"), [("h264", "libx264"), ("hevc", "libx265"), ("mjpeg", "mjpeg")]
+)
+def test_packets_give_the_same_results_as_locally(client, detector, codec, encoder):
+    pieces = [
+        Coded(codec, data, n / 2) for n, data in enumerate(media.packets(media.scene(3), encoder))
+    ]
+    remote = list(client.detect(pieces, QUERY, threshold=0.05))
+    assert [result.time for result in remote if result.interactions] == [0, 0.5, 1]
+    assert remote == list(detector.detect(pieces, QUERY, threshold=0.05))
+
+
+def test_a_raw_1080p_frame_is_accepted(client):
+    (result,) = client.detect(media.photograph((1920, 1080)), QUERY, threshold=0.05)
+    assert (result.width, result.height, result.interactions[0].object) == (1920, 1080, "camera")
+
+
+def test_each_result_comes_before_the_next_frame_is_sent_and_queries_can_change(server):
+    with Call(server.address, queries=[QUERY], threshold=0.05) as call:
+        before = [call.analyse() for _ in range(12)]
+        call.send(queries=pb.Queries(queries=["person riding a horse"]))
+        after = call.analyse()
+    assert [event.type for result in before for event in result.events] == [pb.Event.START]
+    assert [(event.type, event.object) for event in after.events] == [(pb.Event.END, "camera")]
+    assert not after.interactions
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ({"frame": pb.RawFrame(width=4, height=4, data=b"short")}, "Got 5 bytes"),
+        ({"packet": pb.Packet(data=b"x")}, "must name its codec"),
+        ({"queries": pb.Queries(queries=["running"])}, "names no object"),
+        ({"config": pb.StreamConfig()}, "Only the first message"),
+        ({}, "must hold"),
+    ],
+)
+def test_bad_input_ends_only_its_own_stream(server, content, complaint):
+    with Call(server.address) as good, Call(server.address) as bad:
+        good.analyse()
+        bad.send(**content)
+        code, details = bad.failure()
+        assert code == "INVALID_ARGUMENT"
+        assert complaint in details
+        assert good.analyse().frame == 1
+
+
+def test_the_client_raises_what_a_detector_would(client):
+    with pytest.raises(InputError, match="Got 5 bytes"):
+        list(client.detect([Raw("rgb24", 4, 4, b"short")]))
+    with pytest.raises(InputError, match="No camera is named 'door'"):
+        next(client.subscribe("door"))
+
+
+def test_streams_over_the_limit_are_refused_while_health_checks_answer(detector):
+    def overfill(address):
+        with Call(address) as first:
+            first.analyse()
+            with Call(address) as second:
+                health = health_pb2_grpc.HealthStub(second.channel)
+                return second.failure()[0], health.Check(
+                    health_pb2.HealthCheckRequest(service=SERVICE)
+                ).status
+
+    async def run():
+        async with serving(detector.scheduler, "127.0.0.1", 0, {}, Options(), 1) as address:
+            return await asyncio.to_thread(overfill, address)
+
+    assert asyncio.run(run()) == ("RESOURCE_EXHAUSTED", health_pb2.HealthCheckResponse.SERVING)
+
+
+def test_aborted_calls_leave_no_threads_or_descriptors(server):
+    def held_after(calls):
+        for _ in range(calls):
+            with Call(server.address) as call:
+                call.send(chunk=b"\x00\x00\x00\x01")
+                DetectionStub(call.channel).Describe(pb.DescribeRequest())
+        with Call(server.address) as call:
+            call.analyse()
+        return sum(
+            len(list(Path(f"/proc/{server.process.pid}", part).iterdir()))
+            for part in ("fd", "task")
+        )
+
+    assert held_after(50) + 25 > held_after(450)
+
+
+def test_grpcurl_lists_and_calls_the_service(server, tmp_path):
+    def grpcurl(*arguments, body=None):
+        command = [
+            installed("grpcurl"),
+            "-plaintext",
+            *(["-d", "@"] * bool(body)),
+            server.address,
+            *arguments,
+        ]
+        return subprocess.run(
+            command, input=body, capture_output=True, text=True, check=True
+        ).stdout
+
+    assert {SERVICE, "grpc.health.v1.Health"} <= set(grpcurl("list").split())
+    jpeg = media.write_image(tmp_path / "a.jpg", media.photograph()).read_bytes()
+    messages = [
+        {"config": {"queries": [QUERY], "threshold": 0.05}},
+        {"chunk": base64.b64encode(jpeg).decode()},
+    ]
+    result = json.loads(grpcurl(f"{SERVICE}/Detect", body="".join(map(json.dumps, messages))))
+    assert result["interactions"][0]["object"] == "camera"
+
+
+def test_it_listens_on_loopback_and_does_not_share_its_port(server):
+    host, port = server.address.split(":")
+    assert host == "127.0.0.1"
+    assert "the port is taken" in stream_hoi("serve", "--port", port, status=1).stderr
+
+
+def test_sigterm_ends_open_events(detector):
+    with Server() as server, Call(server.address, queries=[QUERY], threshold=0.05) as call:
+        assert any([call.analyse().events for _ in range(12)])
+        server.process.send_signal(signal.SIGTERM)
+        assert [event.type for event in next(call.results).events] == [pb.Event.END]
+        assert call.failure()[0] == "UNAVAILABLE"
+        assert server.process.wait(30) == 0
+        with Client(server.address) as client, pytest.raises(ServerError, match="running there"):
+            client.describe()
+
+
+def test_the_generated_code_is_up_to_date(tmp_path):
+    environment = os.environ | {"PYTHON": sys.executable}
+    subprocess.run([ROOT / "protos/generate.sh", tmp_path], env=environment, check=True)
+    generated = list(tmp_path.rglob("detection*"))
+    assert len(generated) == 3
+    for file in generated:
+        assert file.read_text() == (ROOT / file.relative_to(tmp_path)).read_text()
