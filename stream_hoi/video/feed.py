@@ -15,6 +15,7 @@ import numpy as np
 from stream_hoi.errors import InputError
 from stream_hoi.video.decoder import MAX_PIXELS, Decoder
 from stream_hoi.video.frame import Frame
+from stream_hoi.video.hardware import nvdec
 from stream_hoi.video.source import Container, open_bytes
 
 MAX_SPOOLED_BYTES = 8 << 30
@@ -96,7 +97,7 @@ class Feed:
                 self._counter = open_bytes(self.name, reader, self.live)
                 yield from self._counter
         elif isinstance(first, Coded):
-            codec = av.CodecContext.create(first.codec, "r")
+            codec = av.CodecContext.create(first.codec, "r", nvdec() if self.live else None)
             assert isinstance(codec, av.VideoCodecContext)
             yield from decoder.frames(codec, (_packet(p) for p in pieces if isinstance(p, Coded)))
         else:

@@ -16,6 +16,7 @@ from av.container import InputContainer
 from stream_hoi.errors import InputError
 from stream_hoi.video.decoder import DECODER_OPTIONS, Decoder
 from stream_hoi.video.frame import Frame
+from stream_hoi.video.hardware import nvdec
 from stream_hoi.video.timeline import DEFAULT_STEP
 
 _TIMEOUT = (10.0, 4.0)  # To open and to read. FFmpeg gives up after about twice these.
@@ -58,7 +59,12 @@ class Container:
         with self._naming_errors():
             options = DECODER_OPTIONS | how.pop("options", {})
             self.demuxer: InputContainer = av.open(
-                target, "r", options=options, metadata_errors="replace", **how
+                target,
+                "r",
+                options=options,
+                metadata_errors="replace",
+                hwaccel=nvdec() if live else None,
+                **how,
             )
         stream = self.demuxer.streams.best("video")
         if not isinstance(stream, VideoStream) or stream.codec_context is None:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import media
 from stream_hoi import Chunk, Coded, InputError, Raw
 from stream_hoi.video.feed import Feed
+from stream_hoi.video.hardware import nvdec
 from stream_hoi.video.source import open_source
 from stream_hoi.video.upload import chunks
 
@@ -28,6 +29,15 @@ def cut(data, size):
 def test_packets_decode(codec):
     encoded = media.packets(media.blocks(12), CODECS[codec])
     assert numbers(Coded(codec, data) for data in encoded) == list(range(12))
+
+
+@pytest.mark.skipif(nvdec() is None, reason="No NVIDIA GPU with NVDEC.")
+@pytest.mark.parametrize("codec", CODECS)
+def test_nvdec_gives_the_same_pictures(codec):
+    pieces = [
+        Coded(codec, data) for data in media.packets(media.blocks(12, (320, 240)), CODECS[codec])
+    ]
+    assert numbers(pieces, live=True) == numbers(pieces)
 
 
 def test_packets_keep_their_times():

@@ -1,0 +1,24 @@
+"""NVDEC, the video decoder in an NVIDIA GPU."""
+
+import os
+from functools import cache
+
+import av
+from av.codec.hwaccel import HWAccel
+
+
+@cache
+def nvdec() -> HWAccel | None:
+    """How to decode cameras on the GPU, or None. A codec that it lacks is decoded on the CPU.
+
+    All cameras share the GPU's primary context, since one of their own takes hundreds of MB.
+    FFmpeg refuses that context if another library has set it up, so ask before an engine loads.
+    """
+    if os.environ.get("STREAM_HOI_NVDEC") == "0":
+        return None
+    settings = HWAccel("cuda", allow_software_fallback=True, options={"primary_ctx": "1"})
+    try:
+        av.CodecContext.create("h264", "r", hwaccel=settings)
+    except (av.FFmpegError, ValueError):
+        return None
+    return settings

@@ -1,0 +1,42 @@
+"""The default model with default settings, on real cameras and photographs."""
+
+import json
+
+import pytest
+
+from programs import stream_hoi
+
+NEVER = ["ride bicycle", "play guitar", "walk dog"]
+
+
+def started(detector, video, queries=(), fps=5):
+    results = detector.detect(video, queries, fps=fps)
+    return [event for result in results for event in result.events if event.type == "start"]
+
+
+@pytest.mark.parametrize(
+    ("video", "phrase", "noun"),
+    [
+        ("read_book_720p.mp4", "person reading a book", "book"),
+        ("phone_call.mp4", "person sitting on a bed", "bed"),
+        ("juggle_720p.mp4", "person playing with a ball", "ball"),
+        ("drink_1080p.avi", "person drinking from a cup", "cup"),
+    ],
+)
+def test_what_happens_starts_an_event_and_what_does_not_starts_none(
+    data, detector, video, phrase, noun
+):
+    events = started(detector, data / "cameras" / video, [phrase, *NEVER], fps=10)
+    assert {event.object for event in events} == {noun}
+
+
+def test_nothing_is_found_in_an_empty_room(data, detector):
+    results = detector.detect(data / "cameras/room_visitors.mp4", fps=2)
+    empty = [next(results) for _ in range(4)]
+    assert [result.interactions for result in empty] == [()] * 4
+
+
+def test_vcoco_map_of_the_int8_engine(data, detector, tmp_path):
+    annotations, figures = data / "vcoco/instances_vcoco_test.json", tmp_path / "figures.json"
+    stream_hoi("evaluate", annotations, "--runtime", "openvino", "--output", figures)
+    assert json.loads(figures.read_text())["V-COCO mAP"]["value"] >= 40
