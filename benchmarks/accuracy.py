@@ -21,7 +21,6 @@ import torch
 
 from stream_hoi import Query
 from stream_hoi.card import CARD_FILE, DEFAULT_MODEL
-from stream_hoi.model import pretrained
 from stream_hoi.model.store import Model
 from stream_hoi.training.data import read_dataset
 from stream_hoi.training.frozen import feature_cache
@@ -131,9 +130,8 @@ class Bench:
 
 def objects_alone(labels: Path) -> float:
     """Top-1 on the unseen classes of the query whose object the backbone scores highest."""
-    dataset, checkpoint = read_dataset(labels), pretrained.checkpoint_folder()
-    text = pretrained.load_text_tower(checkpoint), pretrained.load_tokenizer(checkpoint)
-    nouns = Lexicon(dataset.queries, *text, torch.device("cpu")).phrases.nouns
+    dataset = read_dataset(labels)
+    nouns = Lexicon(dataset.queries, torch.device("cpu")).phrases.nouns
     examples = [e for e in dataset.examples if e.labels and e.labels[0].object in UNSEEN]
     right = []
     for clip in feature_cache(Model.load(DEFAULT_MODEL).frozen).clips(examples, dataset.name):

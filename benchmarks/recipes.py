@@ -11,7 +11,6 @@ from pathlib import Path
 
 from stream_hoi.card import CARD_FILE, DEFAULT_MODEL
 from stream_hoi.engine.pytorch import best_device
-from stream_hoi.model import pretrained
 from stream_hoi.model.store import Model
 from stream_hoi.training.corpus import cache_part
 from stream_hoi.training.data import read_dataset
@@ -49,12 +48,11 @@ def trained(data: Path, models: Path) -> dict[str, Path]:
 
 
 def scores(folder: Path, data: Path) -> dict[str, float]:
-    model, checkpoint, results = Model.load(folder), pretrained.checkpoint_folder(), {}
-    text = pretrained.load_text_tower(checkpoint), pretrained.load_tokenizer(checkpoint)
+    model, results = Model.load(folder), {}
     for test in TESTS:
         dataset = read_dataset(data / test)
         part = cache_part(dataset, Source(path=Path(test)), feature_cache(model.frozen))
-        lexicon = Lexicon(dataset.queries, *text, best_device())
+        lexicon = Lexicon(dataset.queries, best_device())
         results |= measure(dataset, observe(model.head.to(best_device()), part, lexicon))
     return {name: result.value for name, result in results.items()}
 

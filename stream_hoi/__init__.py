@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from stream_hoi.errors import EngineError, InputError, ServerError, StreamHoiError
-from stream_hoi.results import Event, FrameResult, Interaction
+from stream_hoi.results import Action, Event, FrameResult, Interaction, Mask, Relationship
 
 if TYPE_CHECKING:
     from stream_hoi.pipeline.detector import Detector
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from stream_hoi.video.feed import Chunk, Coded, Raw
 
 __all__ = [
+    "Action",
     "Chunk",
     "Client",
     "Coded",
@@ -28,8 +29,10 @@ __all__ = [
     "FrameResult",
     "InputError",
     "Interaction",
+    "Mask",
     "Query",
     "Raw",
+    "Relationship",
     "ServerError",
     "StreamHoiError",
 ]

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_hoi.results import Box
+
 Array = NDArray[np.floating]
 
 
@@ -32,6 +34,12 @@ def enclosing(first: Array, second: Array) -> Array:
         [np.minimum(first[..., :2], second[..., :2]), np.maximum(first[..., 2:], second[..., 2:])],
         axis=-1,
     )
+
+
+def as_box(corners: Array) -> Box:
+    """As results give it: to a tenth of a pixel."""
+    x1, y1, x2, y2 = (round(value, 1) for value in corners.tolist())
+    return x1, y1, x2, y2
 
 
 def _area(boxes: Array) -> Array:

@@ -41,6 +41,28 @@ class Sizes(Settings):
     lessons: tuple[int, ...] = ()
 
 
+class ActionDesign(Settings):
+    """The choices that shape an action head."""
+
+    streams: tuple[Literal["rgb", "flow"], ...] = Field(default=("rgb", "flow"), min_length=1)
+    fusion: Literal["joint", "late"] = "joint"
+    objective: Literal["multitask", "cartesian", "hierarchical", "separate"] = "multitask"
+
+
+class ActionLabels(Settings):
+    objects: tuple[str, ...]
+    actions: tuple[str, ...]
+    pairs: tuple[tuple[int, int], ...]
+    """The objects and actions that were seen together. A multitask head is not limited to them."""
+    predicates: tuple[str, ...] = ()
+
+
+class ActionCard(Settings):
+    design: ActionDesign
+    labels: ActionLabels
+    threshold: float = Field(default=0.4, gt=0, lt=1)
+
+
 class Card(Versioned):
     FORMAT: ClassVar[int] = 1
 
@@ -48,6 +70,7 @@ class Card(Versioned):
     sizes: Sizes
     vocabulary: tuple[str, ...] = Field(min_length=1)
     threshold: float = Field(gt=0, lt=1)
+    actions: ActionCard | None = None
 
     @classmethod
     def of(cls, model: Path) -> Self:

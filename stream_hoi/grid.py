@@ -19,5 +19,8 @@ PATCH_BYTES = PATCH * PATCH * 3
 MIN_ROWS = 4
 """A thinner frame is padded to this many rows or columns, so there are always enough regions."""
 
+FLOW = 128
+"""Side of the canvas that optical flow is laid on, in pixels."""
+
 NO_PATCH = -1
 """The position of a patch that only pads a batch."""

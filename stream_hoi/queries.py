@@ -10,6 +10,16 @@ from stream_hoi.errors import InputError
 MAX_QUERIES = 1024
 MAX_QUERY_LENGTH = 200
 _HINT = "Write it like 'person riding a bike' or 'ride:bike'."
+_USUAL_NAMES = {
+    "bike": "bicycle",
+    "cell phone": "phone",
+    "dining table": "table",
+    "people": "person",
+    "plane": "airplane",
+    "potted plant": "plant",
+    "sofa": "couch",
+    "sports ball": "ball",
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -45,6 +55,33 @@ class Query:
     def prompts(self) -> tuple[str, str]:
         """The texts that are embedded for the object and for the whole interaction."""
         return noun_prompt(self.object), f"a person {english.gerund(self.verb)} a {self.object}"
+
+
+@dataclass(frozen=True, order=True)
+class ActionQuery:
+    actor: str
+    action: str
+
+    @classmethod
+    def parse(cls, text: str) -> "ActionQuery":
+        """Read `actor:action`, which results echo as it is."""
+        parts = [part.strip() for part in text.split(":")]
+        if (
+            len(parts) != 2
+            or len(text) > MAX_QUERY_LENGTH
+            or not all(any(map(str.isalnum, p)) for p in parts)
+        ):
+            raise InputError(f"Write an action like 'dog:run', not {text[:40]!r}.")
+        return cls(*parts)
+
+    def __str__(self) -> str:
+        return f"{self.actor}:{self.action}"
+
+    def canonical(self) -> "ActionQuery":
+        """The spelling that the model knows: `Bike:Rolling` is `bicycle:roll`."""
+        actor, (verb, *rest) = " ".join(english.split(self.actor)), english.split(self.action)
+        action = [english.infinitive(verb), *(w for w in rest if w not in english.DETERMINERS)]
+        return ActionQuery(_USUAL_NAMES.get(actor, actor), " ".join(action))
 
 
 def noun_prompt(noun: str) -> str:
@@ -88,10 +125,18 @@ def _has_other_subject(words: list[str]) -> bool:
 
 def parse_queries(queries: Iterable[str | Query] | str) -> tuple[Query, ...]:
     """Parse queries, keeping their order and dropping repeats."""
-    given = [queries] if isinstance(queries, str) else list(queries)
+    return tuple(dict.fromkeys(map(Query.parse, _texts(queries))))
+
+
+def parse_actions(actions: Iterable[str | ActionQuery] | str) -> tuple[ActionQuery, ...]:
+    return tuple(dict.fromkeys(map(ActionQuery.parse, _texts(actions))))
+
+
+def _texts(queries: Iterable[object] | str) -> list[str]:
+    given = [queries] if isinstance(queries, str) else list(map(str, queries))
     if len(given) > MAX_QUERIES:
         raise InputError(f"{len(given)} queries are more than the limit of {MAX_QUERIES}.")
-    return tuple(dict.fromkeys(Query.parse(str(query)) for query in given))
+    return given
 
 
 def read_queries(path: Path) -> tuple[Query, ...]:

@@ -4,6 +4,12 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_CANDIDATES = 100
+"""The most interactions, actions or relationships of one frame."""
+
 Box = tuple[float, float, float, float]
 """x1, y1, x2, y2 in pixels of the upright source frame."""
 
@@ -22,8 +28,54 @@ class Interaction:
 
 
 @dataclass(frozen=True)
+class Mask:
+    """COCO's uncompressed run-length encoding: column by column, a run of background first."""
+
+    size: tuple[int, int]
+    """Height and width."""
+    counts: tuple[int, ...]
+
+    @classmethod
+    def encode(cls, pixels: NDArray[np.bool_]) -> "Mask":
+        edges = np.flatnonzero(np.diff(pixels.ravel("F"), prepend=False))
+        height, width = pixels.shape
+        return cls((height, width), tuple(np.diff(edges, prepend=0, append=pixels.size).tolist()))
+
+    def decode(self) -> NDArray[np.bool_]:
+        runs = np.arange(len(self.counts)) % 2 == 1
+        return runs.repeat(self.counts).reshape(self.size, order="F")
+
+
+@dataclass(frozen=True)
+class Action:
+    """One actor doing one thing, in one frame."""
+
+    actor: str
+    action: str
+    score: float
+    box: Box
+    track: int
+    mask: Mask | None = None
+
+
+@dataclass(frozen=True)
+class Relationship:
+    """Any two objects, and how the first stands to the second. Scores are only for ranking."""
+
+    subject: str
+    predicate: str
+    object: str
+    score: float
+    subject_box: Box
+    object_box: Box
+
+
+@dataclass(frozen=True)
 class Event:
-    """The start or end of an interaction that lasted. The two share an `id`."""
+    """The start or end of an interaction or action that lasted. The two share an `id`.
+
+    An action is the `verb`, with an empty `object`.
+    """
 
     type: Literal["start", "end"]
     id: int
@@ -31,9 +83,11 @@ class Event:
     object: str
     time: float
     """When the interaction was first or last seen, which is before the event is reported."""
-    person_track: int
+    track: int
+    """The person's, or the actor's."""
     score: float
     """The best score so far."""
+    actor: str = "person"
 
 
 @dataclass(frozen=True)
@@ -46,6 +100,8 @@ class FrameResult:
     width: int
     height: int
     interactions: tuple[Interaction, ...] = ()
+    actions: tuple[Action, ...] = ()
+    relationships: tuple[Relationship, ...] = ()
     events: tuple[Event, ...] = ()
     dropped: int = 0
     """Frames of a live stream that were too stale to analyse, so far."""
@@ -59,4 +115,4 @@ class FrameResult:
     """Seconds from a live frame's arrival to this result. Zero for a file."""
 
     def to_json(self) -> str:
-        return json.dumps({**asdict(self), "actions": []})
+        return json.dumps(asdict(self))

@@ -35,6 +35,13 @@ ThresholdOption = Annotated[
 ExactOption = Annotated[
     bool, Option("--exact", help="Take no shortcut that depends on earlier frames' pixels.")
 ]
+ActionOption = Annotated[
+    list[str] | None, Option(metavar="ACTOR:ACTION", help="Such as dog:run. May be repeated.")
+]
+MasksOption = Annotated[bool, Option("--masks", help="Give each action a mask.")]
+RelationshipsOption = Annotated[
+    int, Option(metavar="N", help="Report each frame's N best relationships of any two objects.")
+]
 
 
 def stream_options(
@@ -43,12 +50,15 @@ def stream_options(
     fps: float | None,
     threshold: float | None,
     exact: bool,
+    action: list[str] | None = None,
+    masks: bool = False,
+    relationships: int = 0,
 ) -> "Options":
     from stream_hoi.pipeline.options import Options
-    from stream_hoi.queries import parse_queries, read_queries
+    from stream_hoi.queries import parse_actions, parse_queries, read_queries
 
     asked = parse_queries([*(query or ()), *(read_queries(queries) if queries else ())])
-    return Options(asked, fps, threshold, exact)
+    return Options(asked, fps, threshold, exact, parse_actions(action or ()), masks, relationships)
 
 
 def new_app(summary: str | None = None) -> typer.Typer:

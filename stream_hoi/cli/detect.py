@@ -16,6 +16,9 @@ def detect(
     ],
     query: common.QueryOption = None,
     queries: common.QueriesOption = None,
+    action: common.ActionOption = None,
+    masks: common.MasksOption = False,
+    relationships: common.RelationshipsOption = 0,
     engine: common.EngineOption = None,
     runtime: common.RuntimeOption = None,
     server: Annotated[
@@ -33,7 +36,9 @@ def detect(
 
     if server and (engine or runtime):
         raise InputError("A server uses its own engine. Leave out --engine and --runtime.")
-    options = common.stream_options(query, queries, fps, threshold, exact)
+    options = common.stream_options(
+        query, queries, fps, threshold, exact, action, masks, relationships
+    )
     run = DetectionRun(sources, options, output, render)
     with (
         stream_hoi.Client(server) if server else stream_hoi.Detector(engine, runtime=runtime) as it

@@ -25,6 +25,9 @@ def serve(
     ] = None,
     query: common.QueryOption = None,
     queries: common.QueriesOption = None,
+    action: common.ActionOption = None,
+    masks: common.MasksOption = False,
+    relationships: common.RelationshipsOption = 0,
     fps: common.FpsOption = None,
     threshold: common.ThresholdOption = None,
     exact: common.ExactOption = False,
@@ -36,7 +39,9 @@ def serve(
     from stream_hoi import Detector
     from stream_hoi.server.server import serving
 
-    options = common.stream_options(query, queries, fps, threshold, exact)
+    options = common.stream_options(
+        query, queries, fps, threshold, exact, action, masks, relationships
+    )
     cameras = _cameras(camera or [])
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))

@@ -24,7 +24,7 @@ class Summary:
         self._frames += not result.closing
         self._last = result
         for event in result.events:
-            what = f"{event.verb} {event.object} (person {event.person_track}"
+            what = f"{event.verb} {event.object}".strip() + f" ({event.actor} {event.track}"
             if event.type == "start":
                 self._starts[event.id] = event.time
                 self._events += 1
@@ -41,7 +41,11 @@ class Summary:
             for found in last.interactions:
                 boxes = f"person {list(found.person_box)}, object {list(found.object_box)}"
                 self._say(f"{found.verb} {found.object} {found.score:.2f}, {boxes}")
-            if not last.interactions:
+            for done in last.actions:
+                self._say(f"{done.actor} {done.action} {done.score:.2f}, {list(done.box)}")
+            for pair in last.relationships:
+                self._say(f"{pair.subject} {pair.predicate} {pair.object} {pair.score:.3f}")
+            if not (last.interactions or last.actions or last.relationships):
                 self._say("nothing found")
             return
         rate = self._frames / (time.monotonic() - self._began)

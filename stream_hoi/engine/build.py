@@ -73,6 +73,6 @@ def _definition() -> str:
     """Changes whenever the code that defines or compiles the graphs does."""
     here = Path(__file__).parent
     steps = [here / f"{name}.py" for name in ("compiler", "export", "plan", "quantize")]
-    sources = [*sorted((here.parent / "model").glob("*.py")), *steps]
+    sources = [*sorted((here.parent / "model").rglob("*.py")), *steps]
     backbone = os.environ.get("STREAM_HOI_BACKBONE", "")
     return fingerprint(backbone, *(source.read_bytes() for source in sources))

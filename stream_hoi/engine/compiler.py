@@ -3,13 +3,15 @@
 import sys
 from pathlib import Path
 
+from numpy.typing import NDArray
+from onnx import ModelProto
 from safetensors.numpy import save_file
 
 from stream_hoi.engine import export, manifest
 from stream_hoi.engine.encoder import QueryEncoder
 from stream_hoi.engine.manifest import Profile
 from stream_hoi.engine.openvino import ov
-from stream_hoi.engine.plan import compile_plan
+from stream_hoi.engine.plan import compile_plan, describe_library
 from stream_hoi.engine.pytorch import TorchRuntime, assemble
 from stream_hoi.engine.quantize import quantize
 from stream_hoi.errors import StreamHoiError
@@ -36,20 +38,38 @@ def compile_model(folder: Path, output: Path, profile: Profile) -> None:
     with step("[3/4] Exporting the detector"):
         frames = export.export_frames(parts.frames, parts.manifest, known.vectors.shape[1])
 
+        graphs = {output: frames}
+        if parts.actions:
+            actions = export.export_actions(parts.actions, parts.frames.perception)
+            graphs[manifest.action_graph(output)] = actions
+
     with step(f"[4/4] Compiling for {profile.target} in {profile.precision}"):
         ranges = {name: span.numpy() for name, span in parts.model.frozen.ranges.items()}
-        builder = ""
-        if output.suffix == ".plan":
-            builder = compile_plan(frames.SerializeToString(), output, profile)
-        elif output.suffix == ".onnx":
-            output.write_bytes(frames.SerializeToString())
-            save_file(ranges, files / manifest.RANGES_FILE)
-        else:
-            graph = export.to_openvino(frames)
-            graph = quantize(graph, ranges) if profile.precision == "int8" else graph
-            ov.save_model(graph, output, compress_to_fp16=False)
+        for file, exported in graphs.items():
+            _write(
+                exported,
+                file,
+                profile,
+                ranges if file == output and profile.precision == "int8" else {},
+            )
+    builder = describe_library() if output.suffix == ".plan" else ""
     built = {"builder": builder, "graph_bytes": output.stat().st_size}
     parts.manifest.model_copy(update=built).write(files / manifest.MANIFEST_FILE)
+
+
+def _write(graph: ModelProto, file: Path, profile: Profile, ranges: dict[str, NDArray]) -> None:
+    """With `ranges`, the graph will run in INT8."""
+    if file.suffix == ".plan":
+        compile_plan(graph.SerializeToString(), file, profile)
+    elif file.suffix == ".onnx":
+        file.write_bytes(graph.SerializeToString())
+        if ranges:
+            save_file(ranges, manifest.companion(file) / manifest.RANGES_FILE)
+    else:
+        converted = export.to_openvino(graph)
+        ov.save_model(
+            quantize(converted, ranges) if ranges else converted, file, compress_to_fp16=False
+        )
 
 
 if __name__ == "__main__":

@@ -1,17 +1,30 @@
 """An engine: requests from any mix of streams in, each one's detections out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.engine.encoder import QueryEncoder
 from stream_hoi.engine.manifest import Manifest
-from stream_hoi.engine.records import Detections, EncodedQueries, Kept, Request
+from stream_hoi.engine.records import Actors, Detections, EncodedQueries, Kept, Request
 from stream_hoi.engine.runtime import Runtime
 from stream_hoi.grid import CANVAS, NO_PATCH
 from stream_hoi.queries import Query, parse_queries
+
+_DETECTIONS = 6
+REGION_FIELDS = (
+    "scene",
+    "person_mask",
+    "bodies",
+    "features",
+    "boxes",
+    "embeddings",
+    "offsets",
+    "salience",
+)
 
 
 @dataclass(frozen=True)
@@ -20,6 +33,8 @@ class Engine:
     manifest: Manifest
     encoder: QueryEncoder
     runtime: Runtime
+    action_runtime: Callable[[], Runtime]
+    """Starts the action graph at the first call, so that nobody pays for it who does not ask."""
     lanes: int = 1
     """How many batches it can usefully be given at once."""
 
@@ -43,19 +58,43 @@ class Engine:
             "visible": _stack([request.visible for request in requests]),
             "queries": vectors[0] if len(asked) == 1 else np.concatenate(vectors),
         }
-        outputs = self.runtime(inputs | self._kept_inputs(requests))
-        zoom = CANVAS / self.manifest.profile.size
+        inputs |= self._kept_inputs(requests)
+        own_outputs = _DETECTIONS + 2 * bool(self.manifest.kept_shape)
+        acting = any(request.flow is not None for request in requests)
+        outputs = self.runtime(inputs, None if acting else own_outputs)
+        actors = self._actors(requests, outputs[own_outputs:]) if acting else {}
+
         results = []
-        for request, *parts in zip(requests, *outputs, strict=True):
+        for row, request in enumerate(requests):
             end, positions = ends[request.queries], request.patches.positions
             own, new = slice(end - len(request.queries.queries), end), slice(len(positions))
-            scores, objects, people, person_boxes, object_boxes, entry, *kept = parts
-            boxes = person_boxes * zoom, object_boxes * zoom
+            scores, objects, people, person_boxes, object_boxes, entry, *kept = (
+                o[row] for o in outputs
+            )
+            boxes = person_boxes * self._zoom, object_boxes * self._zoom
             fresh = Kept(kept[0][:, new], kept[1][new], positions) if request.keeps else None
             results.append(
-                Detections(scores[:, own], objects[:, own], people, *boxes, entry, fresh)
+                Detections(
+                    scores[:, own], objects[:, own], people, *boxes, entry, fresh, actors.get(row)
+                )
             )
         return results
+
+    @property
+    def _zoom(self) -> float:
+        return CANVAS / self.manifest.profile.size
+
+    def _actors(self, requests: Sequence[Request], regions: Sequence[NDArray]) -> dict[int, Actors]:
+        """Run the action graph on the regions of the requests that brought a flow."""
+        flows = {row: r.flow for row, r in enumerate(requests) if r.flow is not None}
+        inputs = {
+            name: part[list(flows)] for name, part in zip(REGION_FIELDS, regions, strict=True)
+        }
+        inputs["boxes"] *= self._zoom
+        outputs = self.action_runtime()(inputs | {"flow": _stack(list(flows.values()))})
+        side = round(outputs[-1].shape[1] / self._zoom)
+        outputs[-1] = outputs[-1][:, :side, :side]
+        return dict(zip(flows, starmap(Actors, zip(*outputs, strict=True)), strict=True))
 
     def _kept_inputs(self, requests: Sequence[Request]) -> dict[str, NDArray]:
         if (shape := self.manifest.kept_shape) is None:

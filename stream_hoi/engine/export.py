@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.openvino import core, ov
-from stream_hoi.grid import PATCH_BYTES
-from stream_hoi.model.network import QueryNetwork
+from stream_hoi.grid import FLOW, PATCH_BYTES
+from stream_hoi.model.network import ActionNetwork, QueryNetwork
 
 Example = Mapping[str, tuple[Tensor, Mapping[int, str]]]
 """For each input: a value to trace with, and the names of its dynamic axes."""
@@ -33,6 +33,13 @@ def export_frames(network: nn.Module, manifest: Manifest, query_width: int) -> o
     }
     kept = _kept(*manifest.kept_shape) if manifest.kept_shape else {}
     return _export(network, {**_frames(), **example, **kept})
+
+
+def export_actions(network: ActionNetwork, perception: nn.Module) -> onnx.ModelProto:
+    with torch.no_grad():
+        regions = perception(*(value for value, _ in _frames().values()))
+    inputs = regions._asdict() | {"flow": torch.zeros(_BATCH, 3, FLOW, FLOW)}
+    return _export(network, {name: (value.clone(), {0: "batch"}) for name, value in inputs.items()})
 
 
 def export_queries(network: QueryNetwork) -> onnx.ModelProto:

@@ -1,6 +1,8 @@
 """From what a user names, or nothing, to a running engine."""
 
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
@@ -10,7 +12,7 @@ from stream_hoi.engine import cuda, manifest
 from stream_hoi.engine.build import cached_engine
 from stream_hoi.engine.encoder import QueryEncoder
 from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.manifest import CPU, TENSORRT, Manifest, companion, rebuild
+from stream_hoi.engine.manifest import CPU, TENSORRT, Manifest, action_graph, companion, rebuild
 from stream_hoi.engine.openvino import OpenVinoRuntime, core
 from stream_hoi.engine.plan import is_installed
 from stream_hoi.engine.quantize import quantize
@@ -18,6 +20,9 @@ from stream_hoi.engine.records import EncodedQueries
 from stream_hoi.engine.tensorrt import LANES, TensorRtRuntime
 from stream_hoi.errors import EngineError, InputError
 from stream_hoi.queries import parse_queries
+
+if TYPE_CHECKING:
+    from torch.nn import Module
 
 RUNTIMES = ("tensorrt", "openvino", "pytorch")
 
@@ -63,11 +68,13 @@ def _load_file(path: Path) -> Engine:
         encoder = _load_encoder(companion(path), built)
         if path.suffix == ".plan":
             runtime = TensorRtRuntime(path, built)
-            return Engine(f"{built.builder}, {precision}", built, encoder, runtime, LANES)
+            actions = cache(lambda: TensorRtRuntime(action_graph(path), built))
+            return Engine(f"{built.builder}, {precision}", built, encoder, runtime, actions, LANES)
         graph = core().read_model(path)
         if path.suffix == ".onnx" and precision == "int8":
             graph = quantize(graph, load_file(companion(path) / manifest.RANGES_FILE))
-        return Engine(f"OpenVINO, {precision}", built, encoder, OpenVinoRuntime(graph))
+        on_cpu = cache(lambda: OpenVinoRuntime(core().read_model(action_graph(path))))
+        return Engine(f"OpenVINO, {precision}", built, encoder, OpenVinoRuntime(graph), on_cpu)
     except (RuntimeError, OSError) as error:
         cause = str(error).strip().rpartition("\n")[2]
         raise EngineError(f"Cannot load {path} ({cause}). To mend it, {rebuild(path)}.") from error
@@ -93,4 +100,5 @@ def _load_definition(folder: Path) -> Engine:
         parts.manifest,
         QueryEncoder(lambda: (parts.tokenizer, TorchRuntime(parts.queries, device))),
         TorchRuntime(parts.frames, device),
+        cache(lambda: TorchRuntime(cast("Module", parts.actions), device)),
     )

@@ -72,5 +72,10 @@ def companion(graph: Path) -> Path:
     return graph.with_name(f"{graph.name}.files")
 
 
+def action_graph(graph: Path) -> Path:
+    """The second graph of a model with an action head, in the same format as the first."""
+    return companion(graph) / f"actions{graph.suffix}"
+
+
 def rebuild(graph: Path) -> str:
     return f"run 'stream-hoi build [MODEL_DIR] --output {graph}' on this machine"

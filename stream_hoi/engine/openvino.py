@@ -29,12 +29,12 @@ class OpenVinoRuntime:
         self._stages = [_Stage(part, precision) for part, precision in _split(graph)]
         self._lock = threading.Lock()
 
-    def __call__(self, inputs: Mapping[str, NDArray]) -> list[NDArray]:
+    def __call__(self, inputs: Mapping[str, NDArray], count: int | None = None) -> list[NDArray]:
         values = dict(inputs)
         with self._lock:
             for stage in self._stages:
                 values |= stage.run(values)
-            return [values[name].copy() for name in self._outputs]
+            return [values[name].copy() for name in self._outputs[:count]]
 
 
 class _Stage:

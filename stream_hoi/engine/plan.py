@@ -48,8 +48,8 @@ def logger(trt: Any) -> Any:
     return Recorder()
 
 
-def compile_plan(graph: bytes, output: Path, profile: Profile) -> str:
-    """Write the plan, and return what built it. Its precision is the graph's own."""
+def compile_plan(graph: bytes, output: Path, profile: Profile) -> None:
+    """The plan's precision is the graph's own."""
     trt = library()
     if trt.__name__ != RTX and cuda.gpu_name() is None:
         raise EngineError(
@@ -73,7 +73,6 @@ def compile_plan(graph: bytes, output: Path, profile: Profile) -> str:
     if (plan := builder.build_serialized_network(network, config)) is None:
         raise EngineError(f"TensorRT cannot build the plan: {log.last_error}")
     output.write_bytes(plan)
-    return describe_library()
 
 
 def _bounds(name: str, shape: tuple[int, ...], profile: Profile) -> list[tuple[int, ...]]:

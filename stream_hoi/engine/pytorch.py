@@ -12,8 +12,7 @@ from torch import nn
 from stream_hoi.engine.manifest import Manifest, Profile
 from stream_hoi.model import pretrained
 from stream_hoi.model.backbone import FEATURES, TOKEN
-from stream_hoi.model.network import FrameNetwork, QueryNetwork, ReusingNetwork
-from stream_hoi.model.perception import Perception
+from stream_hoi.model.network import ActionNetwork, FrameNetwork, QueryNetwork, ReusingNetwork
 from stream_hoi.model.store import Model
 
 
@@ -23,6 +22,7 @@ class Assembly:
 
     model: Model
     frames: FrameNetwork | ReusingNetwork
+    actions: ActionNetwork | None
     queries: QueryNetwork
     tokenizer: Tokenizer
     manifest: Manifest
@@ -31,20 +31,20 @@ class Assembly:
 def assemble(folder: Path, profile: Profile) -> Assembly:
     """Only a CPU reuses tokens. A GPU would be sent 12 MB of them to spare it 1 MB of pixels."""
     model, checkpoint = Model.load(folder), pretrained.checkpoint_folder()
-    tower, head = pretrained.load_image_tower(checkpoint), model.head
-    tower = tower.half() if profile.precision == "float16" else tower
-    frames = FrameNetwork(Perception(tower, model.frozen.finder), head)
+    perception, head = model.frozen.perception(half=profile.precision == "float16"), model.head
+    frames = FrameNetwork(perception, head, shares=model.actions is not None)
     reuses = profile.target == "cpu"
     return Assembly(
         model,
         ReusingNetwork(frames) if reuses else frames,
+        ActionNetwork(model.actions) if model.actions else None,
         QueryNetwork(pretrained.load_text_tower(checkpoint), head),
         pretrained.load_tokenizer(checkpoint),
         Manifest(
             card=model.card,
             profile=profile,
             entry_width=head.entry(head.scene_norm.mean[None]).shape[-1],
-            kept_shape=(2 * len(tower.layers), FEATURES, TOKEN) if reuses else None,
+            kept_shape=(2 * len(perception.tower.layers), FEATURES, TOKEN) if reuses else None,
         ),
     )
 
@@ -59,6 +59,6 @@ class TorchRuntime:
         self._module = module.to(self._device).eval()
 
     @torch.inference_mode()
-    def __call__(self, inputs: Mapping[str, NDArray]) -> list[NDArray]:
+    def __call__(self, inputs: Mapping[str, NDArray], count: int | None = None) -> list[NDArray]:
         tensors = {name: torch.as_tensor(v, device=self._device) for name, v in inputs.items()}
-        return [output.cpu().numpy() for output in self._module(**tensors)]
+        return [output.cpu().numpy() for output in self._module(**tensors)[:count]]

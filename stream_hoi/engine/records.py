@@ -38,6 +38,18 @@ class Request:
     kept: Kept | None = None
     keeps: bool = False
     """Whether the stream wants what the backbone makes of `patches`, to reuse it."""
+    flow: Floats | None = None
+    """[3, FLOW, FLOW], if the stream wants actors."""
+
+
+class Actors(NamedTuple):
+    """What an action head says of one frame's R regions. Boxes are fractions of its long side."""
+
+    objects: Floats  # [R, O], p(o)
+    actions: Floats  # [R, 1 or O, A], p(a | o)
+    boxes: Floats  # [R, O, 4]
+    roles: Floats  # [R, 2 * predicates]
+    person_mask: Floats  # of the canvas, which `segment` starts from
 
 
 class Detections(NamedTuple):
@@ -50,3 +62,4 @@ class Detections(NamedTuple):
     object_boxes: Floats  # [O, 4]
     entry: Floats  # for the stream's window
     fresh: Kept | None = None  # of the request's patches, if it `keeps`
+    actors: Actors | None = None  # if it has a `flow`

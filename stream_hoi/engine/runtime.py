@@ -7,5 +7,5 @@ from numpy.typing import NDArray
 
 
 class Runtime(Protocol):
-    def __call__(self, inputs: Mapping[str, NDArray]) -> list[NDArray]:
-        """Run the graph on named inputs and return its outputs in order. Thread-safe."""
+    def __call__(self, inputs: Mapping[str, NDArray], count: int | None = None) -> list[NDArray]:
+        """Run the graph on named inputs and return its first `count` outputs. Thread-safe."""

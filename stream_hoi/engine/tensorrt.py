@@ -36,17 +36,17 @@ class TensorRtRuntime:
                 )
             settings = []
             if name == plan.RTX:
-                self._kernels = _KernelCache(trt, self._engine, built)
+                self._kernels = _KernelCache(trt, self._engine, built, path)
                 settings.append(self._kernels.config)
             for _ in range(LANES):
                 context = self._engine.create_execution_context(*settings)
                 self._idle.put(_Lane(trt, self._engine, context, self._device))
 
-    def __call__(self, inputs: Mapping[str, NDArray]) -> list[NDArray]:
+    def __call__(self, inputs: Mapping[str, NDArray], count: int | None = None) -> list[NDArray]:
         lane = self._idle.get()
         try:
             with self._device.current():
-                outputs = lane.run(inputs)
+                outputs = lane.run(inputs, count)
                 if self._kernels:
                     self._kernels.keep()
                 return outputs
@@ -69,7 +69,7 @@ class _Lane:
             buffer = cuda.Buffer(device, self._stream, trt.nptype(engine.get_tensor_dtype(name)))
             (self._inputs if is_input else self._outputs)[name] = buffer
 
-    def run(self, inputs: Mapping[str, NDArray]) -> list[NDArray]:
+    def run(self, inputs: Mapping[str, NDArray], count: int | None) -> list[NDArray]:
         context = self._context
         for name, buffer in self._inputs.items():
             values = inputs[name]
@@ -81,10 +81,10 @@ class _Lane:
         for name, buffer in self._outputs.items():
             self._bind(name, buffer, tuple(context.get_tensor_shape(name)))
         self._check(context.execute_async_v3(self._stream.handle), "run the plan")
-        for buffer in self._outputs.values():
+        for buffer in (wanted := list(self._outputs.values())[:count]):
             buffer.download()
         self._stream.synchronize()
-        return [buffer.host.copy() for buffer in self._outputs.values()]
+        return [buffer.host.copy() for buffer in wanted]
 
     def _bind(self, name: str, buffer: cuda.Buffer, shape: tuple[int, ...]) -> None:
         self._check(self._context.set_tensor_address(name, buffer.resize(shape)), f"bind {name}")
@@ -97,8 +97,8 @@ class _Lane:
 class _KernelCache:
     """TensorRT-RTX compiles kernels at first use. Keeping them spares the next start that wait."""
 
-    def __init__(self, trt: Any, engine: Any, built: Manifest) -> None:
-        key = fingerprint(built.model_dump_json(), cuda.gpu_name() or "")
+    def __init__(self, trt: Any, engine: Any, built: Manifest, path: Path) -> None:
+        key = fingerprint(built.model_dump_json(), path.name, cuda.gpu_name() or "")
         self._file = cache_folder() / "kernels" / key
         self._runs = 0
         self.config = engine.create_runtime_config()

@@ -126,3 +126,10 @@ def mlp(*widths: int) -> nn.Sequential:
     for inputs, outputs in pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU()]
     return nn.Sequential(*layers[:-1])
+
+
+def silent(network: nn.Sequential) -> nn.Sequential:
+    """The same network, answering zero until it is trained."""
+    for parameter in network[-1].parameters():
+        nn.init.zeros_(parameter)
+    return network

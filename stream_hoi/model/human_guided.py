@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import grid_sample
 
 _SAMPLES = 3  # Along each side of a box.
+BINS = _SAMPLES**2
 
 
 class HumanGuide(nn.Module):
@@ -18,7 +19,7 @@ class HumanGuide(nn.Module):
             nn.Conv2d(channels, channels, 3, padding=1),
             nn.ReLU(),
         )
-        self.project = nn.Linear(channels * _SAMPLES**2, width)
+        self.project = nn.Linear(channels * BINS, width)
 
     def forward(self, features: Tensor, boxes: Tensor, person_mask: Tensor) -> Tensor:
         """Features [B, O, width] of boxes [B, O, 4], with the canvas's mask [B, H, W]."""

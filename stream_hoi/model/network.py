@@ -1,7 +1,8 @@
-"""The graphs that engines run: one for frames, with or without reuse, and one for queries."""
+"""The graphs that engines run: for frames, with or without reuse, for actions and for queries."""
 
 from torch import Tensor, nn
 
+from stream_hoi.model.actions.head import ActionHead
 from stream_hoi.model.backbone import Kept, TextTower
 from stream_hoi.model.head import Head
 from stream_hoi.model.perception import Perception
@@ -29,17 +30,22 @@ def detect(
 
 
 class FrameNetwork(nn.Module):
-    """A pure function of frames, their streams' windows and encoded queries."""
+    """A pure function of frames, their streams' windows and encoded queries.
 
-    def __init__(self, perception: Perception, head: Head) -> None:
+    With `shares`, it returns the frames' Regions last, for an ActionNetwork.
+    """
+
+    def __init__(self, perception: Perception, head: Head, *, shares: bool = False) -> None:
         super().__init__()
         self.perception = perception
         self.head = head
+        self.shared = slice(None if shares else 0)
 
     def forward(
         self, patches: Tensor, positions: Tensor, window: Tensor, visible: Tensor, queries: Tensor
     ) -> tuple[Tensor, ...]:
-        return detect(self.head, self.perception(patches, positions), window, visible, queries)
+        regions = self.perception(patches, positions)
+        return *detect(self.head, regions, window, visible, queries), *regions[self.shared]
 
 
 class ReusingNetwork(nn.Module):
@@ -47,8 +53,7 @@ class ReusingNetwork(nn.Module):
 
     def __init__(self, network: FrameNetwork) -> None:
         super().__init__()
-        self.perception = network.perception
-        self.head = network.head
+        self.perception, self.head, self.shared = network.perception, network.head, network.shared
 
     def forward(
         self,
@@ -64,7 +69,36 @@ class ReusingNetwork(nn.Module):
     ) -> tuple[Tensor, ...]:
         kept = Kept(kept_attention, kept_tokens, kept_positions)
         regions, *to_keep = self.perception.update(patches, positions, kept, wanted)
-        return *detect(self.head, regions, window, visible, queries), *to_keep
+        return (
+            *detect(self.head, regions, window, visible, queries),
+            *to_keep,
+            *regions[self.shared],
+        )
+
+
+class ActionNetwork(nn.Module):
+    """Regions, field by field, and optical flow to actors."""
+
+    def __init__(self, head: ActionHead) -> None:
+        super().__init__()
+        self.head = head
+
+    def forward(
+        self,
+        scene: Tensor,
+        person_mask: Tensor,
+        bodies: Tensor,
+        features: Tensor,
+        boxes: Tensor,
+        embeddings: Tensor,
+        offsets: Tensor,
+        salience: Tensor,
+        flow: Tensor,
+    ) -> tuple[Tensor, ...]:
+        regions = Regions(
+            scene, person_mask, bodies, features, boxes, embeddings, offsets, salience
+        )
+        return self.head(regions, flow)
 
 
 class QueryNetwork(nn.Module):

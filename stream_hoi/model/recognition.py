@@ -8,19 +8,12 @@ from torch import Tensor, nn
 
 from stream_hoi.model import geometry
 from stream_hoi.model.backbone import EMBEDDING, FEATURES
-from stream_hoi.model.head import SharedDropout, mlp
+from stream_hoi.model.head import SharedDropout, mlp, silent
 from stream_hoi.model.phrases import Phrases, Table
 from stream_hoi.model.regions import PEOPLE, Regions
 
 _UNTRAINED_GAIN, _UNTRAINED_BIAS = 1.5, 2.5  # The backbone is too modest about what it sees.
 _OTHER_NOUN = 0.75  # The cosine below which two nouns name different things.
-
-
-def _silent(network: nn.Sequential) -> nn.Sequential:
-    """The same network, answering zero until it is trained."""
-    for parameter in network[-1].parameters():
-        nn.init.zeros_(parameter)
-    return network
 
 
 class Recognition(nn.Module):
@@ -30,11 +23,11 @@ class Recognition(nn.Module):
         self.widths = [EMBEDDING, 1, len(everyday)]
         self.everyday = nn.Buffer(everyday.clone(), persistent=False)
         self.known = Table(nouns, EMBEDDING + 1, by_verb=False, by_noun=True)
-        self.name_bias = _silent(mlp(EMBEDDING, 1))
+        self.name_bias = silent(mlp(EMBEDDING, 1))
         self.look = nn.Sequential(SharedDropout(0.2), nn.Linear(FEATURES, 96), nn.ReLU())
-        self.refine = _silent(mlp(96, 4))
-        self.person = _silent(mlp(96 + 6, 32, 1))
-        self.quality = _silent(mlp(96 + 6, 32, 1))
+        self.refine = silent(mlp(96, 4))
+        self.person = silent(mlp(96 + 6, 32, 1))
+        self.quality = silent(mlp(96 + 6, 32, 1))
         self.weights = nn.Parameter(torch.tensor([_UNTRAINED_GAIN, 0.3, 0.0]))
 
     def encode(self, phrases: Phrases) -> Tensor:

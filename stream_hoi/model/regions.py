@@ -25,6 +25,7 @@ ANCHORS = ("person", "object", "thing")
 
 _GENERIC_BONUS = 1.0  # `object` and `thing` score lower than a right name, but fit anything.
 _SAME_PERSON_IOU = 0.6
+_SHORTLIST = PEOPLE + OBJECTS
 
 
 class Regions(NamedTuple):
@@ -57,8 +58,8 @@ class RegionFinder(nn.Module):
         generic = named[..., 1 : len(ANCHORS)].amax(-1) + _GENERIC_BONUS
         thing = torch.maximum(named.amax(-1), generic)
 
-        people = _best_distinct(tokens.boxes, person)
-        person_boxes, person_logits = _take(tokens.boxes, people), person.gather(1, people)
+        people = best_distinct(tokens.boxes, person, PEOPLE, _SAME_PERSON_IOU)
+        person_boxes, person_logits = take(tokens.boxes, people), person.gather(1, people)
         reach = _within_reach(person_boxes, person_logits, tokens.boxes)
         objects = (thing + reach).topk(OBJECTS).indices
         chosen = torch.cat([people, objects], dim=1)
@@ -70,26 +71,26 @@ class RegionFinder(nn.Module):
             scene=torch.cat([tokens.scene, pooled[:, 0], named.amax(1)], dim=-1),
             person_mask=_paint(torch.sigmoid(self.mask(tokens.features)), positions),
             bodies=pooled[:, 1:],
-            features=_take(tokens.features, chosen),
-            boxes=_take(tokens.boxes, chosen),
-            embeddings=_take(tokens.embeddings, chosen),
+            features=take(tokens.features, chosen),
+            boxes=take(tokens.boxes, chosen),
+            embeddings=take(tokens.embeddings, chosen),
             offsets=offsets.gather(1, chosen),
             salience=torch.cat([person_logits, thing.gather(1, objects)], dim=1),
         )
 
 
-def _take(values: Tensor, indices: Tensor) -> Tensor:
+def take(values: Tensor, indices: Tensor) -> Tensor:
     """Rows [B, K, C] of values [B, N, C]."""
     return values.gather(1, indices[..., None].expand(-1, -1, values.shape[-1]))
 
 
-def _best_distinct(boxes: Tensor, logits: Tensor) -> Tensor:
-    """The PEOPLE best boxes that repeat no better one. A form of NMS that TensorRT builds."""
-    logits, shortlist = logits.topk(4 * PEOPLE)
-    boxes = _take(boxes, shortlist)
+def best_distinct(boxes: Tensor, logits: Tensor, count: int, same_iou: float) -> Tensor:
+    """The best boxes that repeat no better one. A form of NMS that TensorRT builds."""
+    logits, shortlist = logits.topk(min(4 * count, _SHORTLIST))
+    boxes = take(boxes, shortlist)
     overlaps = geometry.iou(boxes[:, :, None], boxes[:, None]).tril(-1).amax(-1)
-    repeated = (overlaps > _SAME_PERSON_IOU).to(logits.dtype)
-    return shortlist.gather(1, (logits + repeated * MASKED).topk(PEOPLE).indices)
+    repeated = (overlaps > same_iou).to(logits.dtype)
+    return shortlist.gather(1, (logits + repeated * MASKED).topk(count).indices)
 
 
 def _within_reach(people: Tensor, logits: Tensor, boxes: Tensor) -> Tensor:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from stream_hoi.boxes import pairwise_iou
 from stream_hoi.engine.records import Detections, EncodedQueries, Floats
+from stream_hoi.results import MAX_CANDIDATES
 
-MAX_CANDIDATES = 100
 _SAME_OBJECT_IOU = 0.6
 _SAME_NAME = 0.85  # `bike` and `bicycle` are at 0.92, `skis` and `snowboard` at 0.84.
 

@@ -1,11 +1,11 @@
 """Turns scores that flicker from frame to frame into starts and ends."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Literal
 
-from stream_hoi.queries import Query
+from stream_hoi.queries import ActionQuery, Query
 from stream_hoi.results import Event
 
 MIN_DURATION = 0.4
@@ -17,8 +17,8 @@ HOLD = 0.5
 GRACE = 1.5
 """Seconds that it may score less than that before it ends."""
 
-Key = tuple[int, Query]
-"""A person's track, and what they do."""
+Key = tuple[int, Query | ActionQuery]
+"""A person's or an actor's track, and what they do."""
 
 
 @dataclass
@@ -33,10 +33,10 @@ class _Run:
 class EventDetector:
     """All durations are in seconds of video, so dropped frames do not change them."""
 
-    def __init__(self, threshold: float) -> None:
+    def __init__(self, threshold: float, ids: Iterator[int] | None = None) -> None:
         self.threshold = threshold
         self._runs: dict[Key, _Run] = {}
-        self._ids = count(1)
+        self._ids = ids or count(1)
         self._time = 0.0
         self._pace = 0.0
 
@@ -65,7 +65,7 @@ class EventDetector:
                 self._runs.setdefault(key, _Run(time, time, score))
         return events
 
-    def close(self, keep: Container[Query] = ()) -> list[Event]:
+    def close(self, keep: Container[object] = ()) -> list[Event]:
         """End every open event but those about the queries to keep."""
         return self._end([key for key in self._runs if key[1] not in keep])
 
@@ -75,6 +75,7 @@ class EventDetector:
 
 
 def _event(kind: Literal["start", "end"], key: Key, run: _Run) -> Event:
-    person, query = key
-    time = run.first if kind == "start" else run.last
-    return Event(kind, run.id or 0, query.verb, query.object, time, person, run.best)
+    (track, query), time = key, run.first if kind == "start" else run.last
+    if isinstance(query, ActionQuery):
+        return Event(kind, run.id or 0, query.action, "", time, track, run.best, query.actor)
+    return Event(kind, run.id or 0, query.verb, query.object, time, track, run.best)

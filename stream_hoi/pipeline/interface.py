@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.options import Options
-from stream_hoi.queries import Query, parse_queries
+from stream_hoi.queries import Query, parse_actions, parse_queries
 from stream_hoi.results import FrameResult
 from stream_hoi.video.feed import Piece, Raw
 from stream_hoi.video.frame import Frame
@@ -35,6 +35,9 @@ class Detects(ABC):
         fps: float | None = None,
         threshold: float | None = None,
         exact: bool = False,
+        actions: Iterable[str] | str = (),
+        masks: bool = False,
+        relationships: int = 0,
     ) -> Results:
         """Yield a result for each analysed frame.
 
@@ -42,8 +45,19 @@ class Detects(ABC):
         such arrays (taken to be 25 a second) or of `Raw`, `Coded` or `Chunk` pieces. `fps` caps
         the frames analysed for each second of video, and raising `threshold` gives fewer and surer
         results. With no queries, the model's vocabulary is used.
+
+        `actions` are such as `dog:run`, and `masks` gives each one found a mask. `relationships`
+        is how many of each frame's best relationships between any two objects to report.
         """
-        options = Options(parse_queries(queries), fps, threshold, exact)
+        options = Options(
+            parse_queries(queries),
+            fps,
+            threshold,
+            exact,
+            parse_actions(actions),
+            masks,
+            relationships,
+        )
         if isinstance(source, str | os.PathLike):
             return self.analyse(open_source(source), options)
         single = isinstance(source, np.ndarray) and source.ndim < 4

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 
 from stream_hoi.errors import InputError
-from stream_hoi.queries import Query
+from stream_hoi.queries import ActionQuery, Query
+from stream_hoi.results import MAX_CANDIDATES
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,19 @@ class Options:
     """Raising it gives fewer and surer results. By default it is the model's calibrated one."""
     exact: bool = False
     """Turns off every shortcut that depends on earlier frames' pixels."""
+    actions: tuple[ActionQuery, ...] = ()
+    masks: bool = False
+    """Gives each action a mask."""
+    relationships: int = 0
+    """How many of each frame's best relationships between any two objects to report."""
 
     def __post_init__(self) -> None:
+        if self.masks and not self.actions:
+            raise InputError("Masks are made for actions. Ask for one, such as person:walk.")
+        if not 0 <= self.relationships <= MAX_CANDIDATES:
+            raise InputError(
+                f"Ask for up to {MAX_CANDIDATES} relationships, not {self.relationships}."
+            )
         if self.fps is not None and not 0 < self.fps < math.inf:
             raise InputError(f"fps must be above 0, not {self.fps:g}.")
         if self.threshold is not None and not 0 <= self.threshold <= 1:

@@ -7,6 +7,7 @@ from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.manifest import MAX_BATCH_QUERIES
 from stream_hoi.engine.records import EncodedQueries
 from stream_hoi.errors import EngineError
+from stream_hoi.pipeline.actors import require_actions
 from stream_hoi.pipeline.analyser import run_together
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.stream import Stream
@@ -34,9 +35,17 @@ class Scheduler:
         for worker in self._workers:
             worker.start()
 
+    def prepare(self, options: Options) -> None:
+        """Do the slow part of `open` on this thread, so that no other stream waits for it."""
+        self.engine.encode(options.queries)
+        if options.actions or options.relationships:
+            require_actions(self.engine.manifest.card)
+            self.engine.action_runtime()
+
     def open(self, source: Source, options: Options) -> Stream:
         if self._closed:
             raise EngineError("The detector has been closed.")
+        self.prepare(options)
         stream = Stream(source, options, self.engine, self._wake)
         self._give_back([stream])
         return stream

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stream_hoi.boxes import pairwise_iou
+from stream_hoi.boxes import Array, pairwise_iou
 from stream_hoi.engine.records import Detections, EncodedQueries, Floats
 from stream_hoi.grid import PATCH
 from stream_hoi.video.frame import Frame, Patches
@@ -35,7 +35,7 @@ class _Look:
     seen: Floats  # [Q, K], this look's own scores
     scores: Floats  # [Q, K], as far as the look before bears them out
     objects: np.ndarray  # [Q, K]
-    offsets: Floats  # [O, 4], the object boxes from the person's top centre
+    offsets: Array  # [O, 4], the object boxes from the person's top centre
 
 
 @dataclass(frozen=True)

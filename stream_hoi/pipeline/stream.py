@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from time import monotonic
+from typing import Any
 
 from stream_hoi.channel import Channel
 from stream_hoi.engine.engine import Engine
@@ -46,7 +47,7 @@ class Stream:
         self._engine = engine
         self._wake = wake
         self._interrupted = False
-        self._queries = self._asked = engine.encode(options.queries)
+        self._queries = engine.encode(options.queries)
         self._analyser = Analyser(engine.manifest, options)
         self._rate = RateLimit(options.fps)
         capacity = 1 if source.live else _FRAMES_AHEAD
@@ -129,19 +130,9 @@ class Stream:
         return self._report(waiting, found, queries)
 
     def _report(self, waiting: _Waiting, found: Detections, queries: EncodedQueries) -> None:
-        frame, analyser, ended = waiting.frame, self._analyser, []
-        if queries is not self._asked:
-            self._asked = queries
-            ended = analyser.events.close(keep=set(queries.queries))
-        time = round(frame.time, 4)
-        interactions, events = analyser.interpret(time, found, queries)
-        result = FrameResult(
-            self.source.name,
-            frame.index,
-            time,
-            *frame.size,
-            interactions,
-            events=(*ended, *events),
+        frame = waiting.frame
+        result = replace(
+            self._analyser.interpret(self.source.name, frame, found, queries),
             dropped=self._frames.dropped,
             damaged=waiting.damaged,
             delay=round(monotonic() - frame.arrived, 4) if self.source.live else 0.0,
@@ -160,6 +151,9 @@ class Stream:
         self.stop()
 
     def _close_events(self) -> None:
-        if (events := self._analyser.events.close()) and self._last:
-            closing = replace(self._last.result, interactions=(), events=(*events,), closing=True)
+        if (events := self._analyser.close()) and self._last:
+            nothing: dict[str, Any] = dict.fromkeys(
+                ("interactions", "actions", "relationships"), ()
+            )
+            closing = replace(self._last.result, events=events, closing=True, **nothing)
             self._results.put(Analysed(self._last.frame, closing))

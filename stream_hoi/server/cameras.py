@@ -63,7 +63,14 @@ class Camera:
         try:
             for analysed in self._stream:
                 for event in analysed.result.events:
-                    log.info("%s: %s %s %s", self.name, event.type, event.verb, event.object)
+                    log.info(
+                        "%s: %s %s %s %s",
+                        self.name,
+                        event.type,
+                        event.actor,
+                        event.verb,
+                        event.object,
+                    )
                 for inbox in self._subscribers.copy():
                     inbox.put(analysed.result)
         except Exception as error:

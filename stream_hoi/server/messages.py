@@ -1,20 +1,21 @@
 """Our records to and from the messages of the contract."""
 
-from dataclasses import fields
-from operator import attrgetter
+from dataclasses import fields, is_dataclass
 from typing import Any, Literal
 
+from google.protobuf.descriptor import FieldDescriptor
+
+from stream_hoi import results
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.options import Options
-from stream_hoi.queries import parse_queries
-from stream_hoi.results import Event, FrameResult, Interaction
+from stream_hoi.queries import parse_actions, parse_queries
+from stream_hoi.results import FrameResult
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.video.feed import Chunk, Coded, Piece, Raw
 
 MAX_MESSAGE_BYTES = 64 << 20
 """Room for one raw 4K frame, twice over."""
 
-_ROLES = ("person_box", "object_box")
 _CORNERS = ("x1", "y1", "x2", "y2")
 _CODECS: dict[int, Literal["h264", "hevc", "mjpeg"]] = {
     pb.Packet.H264: "h264",
@@ -24,13 +25,23 @@ _CODECS: dict[int, Literal["h264", "hevc", "mjpeg"]] = {
 
 
 def config_message(options: Options, name: str, live: bool) -> pb.DetectRequest:
-    settings = _fields(Options, options, queries=map(str, options.queries))
+    settings = _fields(
+        Options, options, queries=map(str, options.queries), actions=map(str, options.actions)
+    )
     return pb.DetectRequest(config=pb.StreamConfig(name=name, live=live, **settings))
 
 
 def read_options(config: pb.StreamConfig) -> Options:
     fps, threshold = _optional(config, "fps"), _optional(config, "threshold")
-    return Options(parse_queries(config.queries), fps, threshold, config.exact)
+    return Options(
+        parse_queries(config.queries),
+        fps,
+        threshold,
+        config.exact,
+        parse_actions(config.actions),
+        config.masks,
+        config.relationships,
+    )
 
 
 def piece_message(piece: Piece) -> pb.DetectRequest:
@@ -67,26 +78,47 @@ def read_piece(request: pb.DetectRequest) -> Piece:
 
 
 def result_message(result: FrameResult) -> pb.FrameResult:
-    def interaction(found: Interaction) -> dict[str, Any]:
-        boxes = {role: dict(zip(_CORNERS, getattr(found, role), strict=True)) for role in _ROLES}
-        return _fields(Interaction, found, **boxes)
-
-    interactions = map(interaction, result.interactions)
-    events = (_fields(Event, event, type=event.type.upper()) for event in result.events)
-    return pb.FrameResult(**_fields(FrameResult, result, interactions=interactions, events=events))
+    return pb.FrameResult(**_sent(result))
 
 
 def read_result(message: pb.FrameResult) -> FrameResult:
-    def interaction(found: pb.Interaction) -> Interaction:
-        boxes = {role: attrgetter(*_CORNERS)(getattr(found, role)) for role in _ROLES}
-        return Interaction(**_fields(Interaction, found, **boxes))
+    result: FrameResult = _received(message)
+    return result
 
-    def event(sent: pb.Event) -> Event:
-        return Event(**_fields(Event, sent, type=pb.Event.Type.Name(sent.type).lower()))
 
-    interactions = tuple(map(interaction, message.interactions))
-    events = tuple(map(event, message.events))
-    return FrameResult(**_fields(FrameResult, message, interactions=interactions, events=events))
+def _sent(record: Any) -> dict[str, Any]:
+    def value(name: str, content: Any) -> Any:
+        if name.endswith("box"):
+            return dict(zip(_CORNERS, content, strict=True))
+        if isinstance(content, tuple):
+            return [value(name, item) for item in content]
+        return (
+            _sent(content)
+            if is_dataclass(content)
+            else content.upper()
+            if name == "type"
+            else content
+        )
+
+    return {name: value(name, content) for name, content in vars(record).items()}
+
+
+def _received(message: Any) -> Any:
+    """The record of the same name as a message."""
+
+    def value(field: FieldDescriptor) -> Any:
+        content = getattr(message, field.name)
+        if field.is_repeated:
+            return tuple(map(_received, content) if field.message_type else content)
+        if field.message_type:
+            return _received(content) if message.HasField(field.name) else None
+        return (
+            field.enum_type.values_by_number[content].name.lower() if field.enum_type else content
+        )
+
+    values = {field.name: value(field) for field in message.DESCRIPTOR.fields}
+    name = message.DESCRIPTOR.name
+    return tuple(values.values()) if name == "Box" else getattr(results, name)(**values)
 
 
 def _fields(record: Any, source: object, **changed: object) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class DetectionService(DetectionServicer):
             config = first.config
             options = messages.read_options(config)
             options = replace(options, queries=options.queries or self._defaults.queries)
-            await self._wait(self._scheduler.engine.encode, options.queries)
+            await self._wait(self._scheduler.prepare, options)
 
             pieces: Channel[Piece] = Channel(_PIECES_AHEAD)
             feed = Feed(config.name or "stream", pieces, config.live)

@@ -23,9 +23,19 @@ class Batch:
     owners: Tensor  # [T], the clip of each frame, in rising order
     scenes: Tensor  # [A, scene]
     visible: Tensor  # [T, A], which frames each one attends to
+    chosen: Sequence[Tensor]  # Which of each clip's frames are scored
 
     def scores(self, head: Head, queries: Tensor) -> Scores:
         return head(self.regions, head.entry(self.scenes), self.visible, queries)
+
+    def motion(self) -> tuple[Tensor, list[int]]:
+        """The frames' optical flow, and their numbers in their videos."""
+        each = (
+            [part[rows] for part in clip.motion()]
+            for clip, rows in zip(self.clips, self.chosen, strict=True)
+        )
+        flow, numbers = map(torch.cat, zip(*each, strict=True))
+        return flow.to(self.owners.device).float(), numbers.tolist()
 
     @property
     def membership(self) -> Tensor:
@@ -40,12 +50,13 @@ def collate(
     frames: int | None = None,
 ) -> Batch:
     """Score `frames` random frames of each clip, or all. With no window, a frame sees its clip."""
-    parts, scenes, blocks = [], [], []
+    parts, scenes, blocks, picks = [], [], [], []
     for clip in clips:
         count, regions = len(clip.times), clip.regions()
         chosen = torch.randperm(count)[:frames].sort().values if frames else torch.arange(count)
         visible = causal_visibility(window, clip.times) if window else 1 - np.eye(count)
         parts.append([part[chosen] for part in regions])
+        picks.append(chosen)
         scenes.append(regions.scene)
         blocks.append(torch.tensor(visible)[chosen])
     counts = torch.tensor([len(block) for block in blocks])
@@ -55,4 +66,12 @@ def collate(
         torch.arange(len(clips)).repeat_interleave(counts).to(device),
         torch.cat(scenes).to(device).float(),
         torch.block_diag(*blocks).to(device).float(),
+        picks,
     )
+
+
+@torch.no_grad()
+def sample_regions(clips: Sequence[Clip], count: int = 400) -> Regions:
+    """One frame each of some of the clips, to take statistics from."""
+    sample = [clips[i] for i in torch.randperm(len(clips))[:count]]
+    return collate(sample, None, torch.device("cpu"), frames=1).regions

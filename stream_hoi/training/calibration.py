@@ -46,10 +46,8 @@ def calibrate(tower: ImageTower, mask: nn.Linear, examples: Sequence[Example]) -
 
 def person_cells(people: Sequence[Thing], long_side: int) -> Tensor:
     """The share of each mask cell that people cover: [GRID * GRID, MASK_CELLS ** 2]."""
-    canvas = np.zeros((CANVAS, CANVAS), np.float32)
-    for polygon in (polygon for person in people for polygon in person.outline):
-        points = np.reshape(polygon, (-1, 2)) * CANVAS / long_side
-        cv2.fillPoly(canvas, [points.round().astype(np.int32)], (1.0,))
+    masks = [person.mask((CANVAS, CANVAS), CANVAS / long_side) for person in people]
+    canvas = np.any(masks, axis=0).astype(np.float32)
     side = GRID * MASK_CELLS
     cells = torch.tensor(cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA))
     return cells.reshape(GRID, MASK_CELLS, GRID, MASK_CELLS).transpose(1, 2).reshape(GRID**2, -1)

@@ -10,6 +10,7 @@ from typing import Self
 from stream_hoi import english
 from stream_hoi.errors import InputError
 from stream_hoi.training.data import read_dataset
+from stream_hoi.training.data.actors import read_actors
 from stream_hoi.training.examples import Dataset, Example
 from stream_hoi.training.features import Clip, FeatureCache
 from stream_hoi.training.recipe import Recipe, Source
@@ -78,7 +79,8 @@ def hold_out(examples: Sequence[Example], share: float, seed: int) -> list[Examp
 
 
 def read_source(root: Path, source: Source, recipe: Recipe) -> Dataset:
-    dataset = read_dataset(root / source.path, source.media and root / source.media)
+    read = read_actors if recipe.actions else read_dataset
+    dataset = read(root / source.path, source.media and root / source.media)
     examples = dataset.examples
     if not source.boxes:
         examples = tuple(replace(example, triplets=None) for example in examples)

@@ -1,7 +1,9 @@
 """Runs an engine over a data set, as `detect --threshold 0` would, and measures the result."""
 
+from collections.abc import Iterator, Sequence
+
 from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.records import EncodedQueries
+from stream_hoi.engine.records import Detections, EncodedQueries
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.analyser import Analyser, run_together
 from stream_hoi.pipeline.candidates import rank
@@ -10,6 +12,7 @@ from stream_hoi.progress import track
 from stream_hoi.queries import MAX_QUERIES
 from stream_hoi.training.examples import Dataset, Example
 from stream_hoi.training.metrics import Measure, Observation, measure
+from stream_hoi.video.frame import Frame
 from stream_hoi.video.source import open_source
 from stream_hoi.video.timeline import RateLimit
 
@@ -22,29 +25,33 @@ def evaluate(engine: Engine, dataset: Dataset, options: Options) -> dict[str, Me
         raise InputError(f"{dataset.name} has no labelled interactions to measure against.")
     if len(dataset.queries) > MAX_QUERIES:
         raise InputError(f"{dataset.name} has more than the limit of {MAX_QUERIES} interactions.")
+    check_files(examples)
+    asked, seen = engine.encode(dataset.queries), []
+    for example in track(examples, dataset.name):
+        frames = analysed(engine, example, asked, options)
+        ranked = {frame.index: rank(found, asked, floor=0, limit=None) for frame, found in frames}
+        seen.append(Observation(example, ranked))
+    return measure(dataset, seen)
+
+
+def check_files(examples: Sequence[Example]) -> None:
     if missing := [example.path for example in examples if not example.path.exists()]:
         raise InputError(
             f"{len(missing)} of {len(examples)} files are missing, such as {missing[0]}. "
             "If they are elsewhere, give that folder as --media."
         )
-    asked = engine.encode(dataset.queries)
-    seen = [_observe(engine, e, asked, options) for e in track(examples, dataset.name)]
-    return measure(dataset, seen)
 
 
-def _observe(
+def analysed(
     engine: Engine, example: Example, asked: EncodedQueries, options: Options
-) -> Observation:
+) -> Iterator[tuple[Frame, Detections]]:
     analyser, rate = Analyser(engine.manifest, options), RateLimit(options.fps)
-    annotated = {triplet.frame for triplet in example.triplets or ()}
-    frames = {}
-    source = open_source(example.path)
+    annotated = {triplet.frame for triplet in example.triplets or ()} | set(example.frames)
+    source, last = open_source(example.path), -1
     # Annotations count frames from the start of the file, which a seek would lose.
     for frame in source if annotated else source.between(example.start, example.end):
-        if rate.admits(frame.time) or frame.index in annotated:
-            patches = frame.patches(engine.manifest.profile.size)
-            (found,) = run_together(engine, [analyser.analyse(frame, patches, asked)])
-            frames[frame.index] = rank(found, asked, floor=0, limit=None)
-    if not frames or not annotated <= frames.keys():
+        if frame.index in annotated or (rate.admits(frame.time) and not example.frames):
+            patches, last = frame.patches(engine.manifest.profile.size), frame.index
+            yield frame, run_together(engine, [analyser.analyse(frame, patches, asked)])[0]
+    if last < max(annotated, default=0):
         raise InputError(f"{example.path} ends before the frames that are labelled.")
-    return Observation(example, frames)

@@ -1,7 +1,12 @@
 """What every reader returns, whatever the format on disk."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
 
 from stream_hoi.queries import Query
 from stream_hoi.results import Box
@@ -20,9 +25,29 @@ class Thing:
     """An object or person with a box, whether or not it takes part in an interaction."""
 
     name: str
-    box: Box
+    box: Box | None
+    """None where the label does not say where it is."""
     outline: tuple[tuple[float, ...], ...] = ()
     """Polygons x, y, x, y... of its mask, where the data set has one."""
+    action: str | None = None
+    frame: int | None = None
+    """None for every frame."""
+
+    def mask(self, size: tuple[int, int], scale: float = 1.0) -> NDArray[np.bool_]:
+        """Its outline, scaled and filled, in a picture of this width and height."""
+        polygons = [(np.reshape(p, (-1, 2)) * scale).round().astype(np.int32) for p in self.outline]
+        return cv2.fillPoly(np.zeros(size[::-1], np.uint8), polygons, (1,)) > 0
+
+
+@dataclass(frozen=True)
+class Relation:
+    subject: Thing
+    predicate: str
+    object: Thing
+
+    @property
+    def names(self) -> tuple[str, str, str]:
+        return self.subject.name, self.predicate, self.object.name
 
 
 @dataclass(frozen=True)
@@ -41,6 +66,17 @@ class Example:
     things: tuple[Thing, ...] | None = None
     complete: bool = True
     """Whether a query of the data set that is not among the labels is known not to happen."""
+    relations: tuple[Relation, ...] = ()
+    frames: tuple[int, ...] = ()
+    """The only frames to use, where a few of a video's are annotated."""
+
+    @classmethod
+    def of_relations(cls, path: Path, relations: Sequence[Relation]) -> "Example":
+        things = dict.fromkeys(thing for r in relations for thing in (r.subject, r.object))
+        return cls(path, (), things=tuple(things), complete=False, relations=tuple(relations))
+
+    def things_in(self, frame: int) -> list[Thing]:
+        return [thing for thing in self.things or () if thing.frame in (None, frame)]
 
 
 @dataclass(frozen=True)

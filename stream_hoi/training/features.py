@@ -1,6 +1,7 @@
 """Runs the frozen half of the model once for each example, and keeps the result on disk."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,9 +18,11 @@ from torch import Tensor
 from stream_hoi.engine.runtime import Runtime
 from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged
+from stream_hoi.grid import FLOW
 from stream_hoi.model.regions import Regions
 from stream_hoi.progress import console, track
 from stream_hoi.training.examples import Example
+from stream_hoi.video.flow import optical_flow
 from stream_hoi.video.frame import Frame, Patches
 from stream_hoi.video.source import open_source
 from stream_hoi.video.timeline import RateLimit
@@ -51,6 +54,25 @@ class Clip:
         stored = load_file(self.file)
         return Regions(*(stored[name] for name in Regions._fields))
 
+    def motion(self) -> tuple[Tensor, Tensor]:
+        """Each frame's optical flow and number. They are computed and cached at first use."""
+        if self.times == (0,):
+            return torch.zeros(1, 3, FLOW, FLOW).half(), torch.zeros(1).long()
+        if not (file := self.file.with_suffix(".motion")).exists():
+            flows, numbers = zip(
+                *((optical_flow(f), f.index) for f in sample_frames(self.example)), strict=True
+            )
+            with staged(file) as partial:
+                save_file(
+                    {
+                        "flow": torch.tensor(np.stack(flows)).half(),
+                        "numbers": torch.tensor(numbers),
+                    },
+                    partial,
+                )
+        stored = load_file(file)
+        return stored["flow"], stored["numbers"]
+
 
 class FeatureCache:
     def __init__(self, identity: str, start_runtime: Callable[[], Runtime]) -> None:
@@ -80,13 +102,16 @@ class FeatureCache:
     def _file(self, example: Example) -> Path:
         path = example.path.resolve()
         version = (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
-        name = fingerprint(repr((path, version, example.start, example.end)))
+        name = fingerprint(repr((path, version, example.start, example.end, *example.frames)))
         return self._folder / f"{name}.safetensors"
 
 
 def sample_frames(example: Example) -> Iterator[Frame]:
     """Up to FRAMES frames of the example, FPS a second unless it is too long for that."""
     source = open_source(example.path)
+    if example.frames:
+        chosen = example.frames[:: math.ceil(len(example.frames) / FRAMES)]
+        return itertools.islice((frame for frame in source if frame.index in chosen), len(chosen))
     end = min(filter(None, (example.end, source.duration)), default=example.start)
     rate = RateLimit(min(FPS, FRAMES / max(end - example.start, 1e-3)))
     frames = source.between(example.start, example.end)

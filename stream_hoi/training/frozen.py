@@ -12,7 +12,6 @@ from stream_hoi.engine.runtime import Runtime
 from stream_hoi.engine.tokens import token_ids
 from stream_hoi.files import cache_folder, fingerprint, staged
 from stream_hoi.model import pretrained
-from stream_hoi.model.perception import Perception
 from stream_hoi.model.regions import RegionFinder, default_nouns
 from stream_hoi.model.store import Frozen
 from stream_hoi.progress import step
@@ -44,10 +43,9 @@ def feature_cache(frozen: Frozen) -> FeatureCache:
 
     def start() -> Runtime:
         with step("Starting the backbone"):
-            tower = pretrained.load_image_tower(pretrained.checkpoint_folder())
             if (device := best_device()).type == "cuda":
-                return TorchRuntime(Perception(tower.half(), frozen.finder), device)
-            graph = export.to_openvino(export.export_perception(Perception(tower, frozen.finder)))
+                return TorchRuntime(frozen.perception(half=True), device)
+            graph = export.to_openvino(export.export_perception(frozen.perception()))
             ranges = {name: span.numpy() for name, span in frozen.ranges.items()}
             return OpenVinoRuntime(quantize(graph, ranges))
 

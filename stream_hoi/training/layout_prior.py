@@ -1,7 +1,7 @@
 """Learning how people and objects lie to each other from annotations that have no images."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -65,6 +65,12 @@ class LayoutPrior:
         return (losses.classification(pairs @ codes.mT, truth) * known[:, None]).sum() / _PAIRS
 
 
+def long_side(boxes: Iterable[Box]) -> float:
+    """The likely size of the image that these boxes are in."""
+    extent = max((value for box in boxes for value in box), default=0)
+    return next((side for side in _LONG_SIDES if extent <= side + 1), extent)
+
+
 def _pairs(example: Example) -> Iterator[tuple[list[list[float]], str, set[str]]]:
     """Both boxes on the canvas, the object's name, and the verbs that hold between the two."""
     verbs: dict[tuple[Box, Box], set[str]] = defaultdict(set)
@@ -72,8 +78,7 @@ def _pairs(example: Example) -> Iterator[tuple[list[list[float]], str, set[str]]
     for triplet in example.triplets or ():
         verbs[triplet.person_box, triplet.object_box].add(triplet.query.verb)
         nouns[triplet.object_box] = triplet.query.object
-    extent = max((value for pair in verbs for box in pair for value in box), default=0)
-    side = next((side for side in _LONG_SIDES if extent <= side + 1), extent)
+    side = long_side(box for pair in verbs for box in pair)
     for person in dict.fromkeys(person for person, _ in verbs):
         for thing, noun in nouns.items():
             done = verbs.get((person, thing), set()) if person != thing else set()

@@ -5,12 +5,11 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor
 
 from stream_hoi import english
 from stream_hoi.engine.tokens import tokenize
-from stream_hoi.model.backbone import TextTower
+from stream_hoi.model import pretrained
 from stream_hoi.model.phrases import Phrases, embed_phrases, noun_likeness, verb_likeness
 from stream_hoi.queries import Query
 from stream_hoi.training.examples import Dataset, Example
@@ -29,9 +28,12 @@ _RESTING = english.word_set("sit lie lay sleep")
 
 
 class Lexicon:
-    def __init__(
-        self, queries: Sequence[Query], tower: TextTower, tokenizer: Tokenizer, device: torch.device
-    ) -> None:
+    def __init__(self, queries: Sequence[Query], device: torch.device) -> None:
+        checkpoint = pretrained.checkpoint_folder()
+        tower, tokenizer = (
+            pretrained.load_text_tower(checkpoint),
+            pretrained.load_tokenizer(checkpoint),
+        )
         self.queries = tuple(dict.fromkeys(queries))
         self.index = {query: row for row, query in enumerate(self.queries)}
         self._by_verbs: dict[frozenset[str], Tensor] = {}

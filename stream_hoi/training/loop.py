@@ -2,47 +2,53 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from stream_hoi.files import staged
-from stream_hoi.model.head import Head
 from stream_hoi.progress import bar, console
 from stream_hoi.training.features import Clip
 from stream_hoi.training.recipe import Recipe
 
 _WEIGHT_DECAY = 0.05
+_BACKBONE_PACE = 0.003  # Its share of the learning rate.
 _MAX_EPOCHS_SAVED = 20
 
+H = TypeVar("H", bound=nn.Module, contravariant=True)
 
-class Task(Protocol):
+
+class Task(Protocol[H]):
     @property
     def clips(self) -> Sequence[Clip]: ...
 
-    def loss(self, head: Head, picked: Tensor) -> Tensor:
+    def loss(self, head: H, picked: Tensor) -> Tensor:
         """The loss of the clips with these indices."""
 
 
 def fit(
-    head: Head,
-    tasks: Sequence[Task],
+    head: H,
+    tasks: Sequence[Task[H]],
     prior: Callable[[], Tensor],
     recipe: Recipe,
     checkpoint: Path,
-    title: str,
+    backbone: nn.Module | None = None,
 ) -> None:
     """Train the parameters that require gradients. `prior` is added to every step's loss."""
     steps = sum(math.ceil(len(task.clips) / recipe.batch) for task in tasks)
     epochs = max(recipe.epochs, math.ceil(recipe.min_steps / steps))
-    parameters = [parameter for parameter in head.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(parameters, weight_decay=_WEIGHT_DECAY, fused=True)
+    title, trained = checkpoint.stem.capitalize(), nn.ModuleList(filter(None, [head, backbone]))
+    groups = [[weight for weight in part.parameters() if weight.requires_grad] for part in trained]
+    optimizer = torch.optim.AdamW(
+        [{"params": g} for g in groups], weight_decay=_WEIGHT_DECAY, fused=True
+    )
     done = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint, weights_only=True)
-        head.load_state_dict(saved["head"])
+        trained.load_state_dict(saved["weights"])
         optimizer.load_state_dict(saved["optimizer"])
         done = saved["epochs"]
         console.print(f"{title}: resuming after epoch {done} of {epochs}")
@@ -55,16 +61,17 @@ def fit(
             torch.manual_seed(recipe.seed * 100_003 + epoch)
             total = 0.0
             for step, (task, picked) in enumerate(_shuffled(tasks, recipe.batch), epoch * steps):
-                optimizer.param_groups[0]["lr"] = recipe.learning_rate * _pace(step, epochs * steps)
+                for group, share in zip(optimizer.param_groups, (1, _BACKBONE_PACE), strict=False):
+                    group["lr"] = share * recipe.learning_rate * _pace(step, epochs * steps)
                 loss = task.loss(head, picked) + prior()
                 optimizer.zero_grad()
                 loss.backward()
-                torch.nn.utils.clip_grad_norm_(parameters, 10.0)
+                torch.nn.utils.clip_grad_norm_(chain(*groups), 10.0)
                 optimizer.step()
                 total += loss.item()
                 progress.advance(shown)
             if (epochs - epoch - 1) % math.ceil(epochs / _MAX_EPOCHS_SAVED) == 0:
-                state = {"head": head.state_dict(), "optimizer": optimizer.state_dict()}
+                state = {"weights": trained.state_dict(), "optimizer": optimizer.state_dict()}
                 with staged(checkpoint) as partial:
                     torch.save(state | {"epochs": epoch + 1}, partial)
                 if not console.is_terminal:
@@ -74,7 +81,7 @@ def fit(
     head.eval()
 
 
-def _shuffled(tasks: Sequence[Task], size: int) -> list[tuple[Task, Tensor]]:
+def _shuffled(tasks: Sequence[Task[H]], size: int) -> list[tuple[Task[H], Tensor]]:
     batches = [(t, rows) for t in tasks for rows in torch.randperm(len(t.clips)).split(size)]
     return [batches[i] for i in torch.randperm(len(batches))]
 

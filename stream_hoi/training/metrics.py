@@ -1,7 +1,7 @@
 """Measures of detections against annotations. All are percentages."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.boxes import enclosing, pairwise_iou
-from stream_hoi.pipeline.candidates import MAX_CANDIDATES, Candidates
+from stream_hoi.pipeline.candidates import Candidates
 from stream_hoi.queries import Query
+from stream_hoi.results import MAX_CANDIDATES
 from stream_hoi.training.examples import Dataset, Example, Triplet
 
 Match = Literal["phrase", "relation"]
@@ -39,6 +40,12 @@ class Observation:
 class Measure:
     value: float
     by_class: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, outcomes: Mapping[str, Sequence[float]]) -> "Measure":
+        """The mean of all the outcomes, and of each class's."""
+        overall = fmean(outcome for group in outcomes.values() for outcome in group)
+        return cls(overall, {name: fmean(group) for name, group in sorted(outcomes.items())})
 
 
 @dataclass(frozen=True)
@@ -77,8 +84,7 @@ def top1(observations: Sequence[Observation], queries: Sequence[Query]) -> Measu
         scores = seen.mean_best_scores(len(queries))
         right = scores.any() and queries[int(scores.argmax())] in seen.example.labels
         outcomes[str(seen.example.labels[0])].append(100.0 * right)
-    overall = fmean(outcome for group in outcomes.values() for outcome in group)
-    return Measure(overall, {name: fmean(group) for name, group in sorted(outcomes.items())})
+    return Measure.of(outcomes)
 
 
 def vcoco_map(frames: Sequence[BoxedFrame], queries: Sequence[Query]) -> Measure:
@@ -159,9 +165,14 @@ def _matches(found: Candidates, truth: Sequence[Triplet], match: Match, iou: flo
         fits = np.minimum(
             pairwise_iou(found.person_boxes, people), pairwise_iou(found.object_boxes, things)
         )
-    right = []
+    return claims(fits, iou)
+
+
+def claims(fits: NDArray, iou: float) -> list[bool]:
+    """Whether each row of overlaps [detections, truths] takes a truth that is still free."""
+    right, fits = [], fits.copy()
     for row in fits:
-        right.append(bool(row.max() >= iou))
+        right.append(bool(row.max(initial=0) >= iou))
         if right[-1]:
             fits[:, row.argmax()] = 0
     return right

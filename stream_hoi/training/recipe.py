@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
-from stream_hoi.card import Design
+from stream_hoi.card import ActionDesign, Design
 from stream_hoi.settings import Settings, Versioned
 
 
@@ -61,6 +61,12 @@ class Recipe(Versioned):
     from_scratch: bool = False
     design: Design = Design()
     loss: Weights = Weights()
+    actions: ActionDesign | None = None
+    """Train a new action head instead. The model keeps the interaction head it starts from."""
+    unfreeze: int = Field(default=0, ge=0, le=12)
+    """How many of the backbone's last layers are trained too. It takes a GPU."""
+    then: Path | None = None
+    """A recipe to follow this one, on the same data and from its model. It is not inherited."""
 
     sources: tuple[Source, ...] = ()
     """With none, `--data` is itself the data set."""
@@ -76,8 +82,10 @@ class Recipe(Versioned):
     @classmethod
     def checked(cls, data: Any, origin: str) -> Self:
         """`extends = "other.toml"` starts from that recipe, table by table."""
+        if "then" in data:
+            data["then"] = Path(origin).parent / str(data["then"])
         if parent := data.pop("extends", None):
-            inherited = cls.read(Path(origin).parent / parent).model_dump()
+            inherited = cls.read(Path(origin).parent / parent).model_dump(exclude={"then"})
             for key, value in data.items():
                 is_table = isinstance(value, dict) and isinstance(inherited.get(key), dict)
                 inherited[key] = inherited[key] | value if is_table else value

@@ -1,16 +1,33 @@
 """One training run, from a user's files to a model folder."""
 
 import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
-from stream_hoi.card import CARD_FILE, FROZEN_FILE, Card, model_fingerprint
+from torch import nn
+
+from stream_hoi.card import (
+    CARD_FILE,
+    FROZEN_FILE,
+    ActionCard,
+    ActionDesign,
+    Card,
+    model_fingerprint,
+)
 from stream_hoi.engine.pytorch import best_device
 from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged
-from stream_hoi.model import pretrained
 from stream_hoi.model.store import Frozen, Model
 from stream_hoi.progress import console
 from stream_hoi.queries import MAX_QUERIES, Query, parse_queries
+from stream_hoi.training.actions.teaching import (
+    corpus_labels,
+    name_queries,
+    teach_actions,
+    validate_actions,
+)
 from stream_hoi.training.corpus import Corpus, cache_part, read_source
 from stream_hoi.training.examples import Dataset
 from stream_hoi.training.frozen import calibrated, feature_cache
@@ -18,49 +35,123 @@ from stream_hoi.training.lexicon import Lexicon
 from stream_hoi.training.recipe import Recipe, Source
 from stream_hoi.training.report import write_report
 from stream_hoi.training.teaching import corpus_queries, taught_phrases, teach
-from stream_hoi.training.validation import choose_threshold, validate
+from stream_hoi.training.unfrozen import Unfrozen
+from stream_hoi.training.validation import Scored, choose_threshold, validate
 
+H = TypeVar("H")
+S = TypeVar("S", bound=Scored)
+
+REPORT_FILE = "report.html"
 _FIRST_THRESHOLD = 0.3
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What the two kinds of head are trained from."""
+
+    start: Model | Frozen
+    corpus: Corpus
+    recipe: Recipe
+    work: Path
+    backbone: nn.Module | None
+
+    @property
+    def frozen(self) -> Frozen:
+        return self.start.frozen if isinstance(self.start, Model) else self.start
+
+    def validated(
+        self,
+        learn: Callable[[Corpus, Path], H],
+        check: Callable[[H, Corpus], list[S]],
+        usual: float,
+    ) -> tuple[H, list[S], float]:
+        """A trained head, how it did on held-out data, and the threshold that this gives."""
+        training, held_out = self.corpus.split(self.recipe.validation, self.recipe.seed)
+        results = check(head := learn(training, self.work / "training.pt"), held_out)
+        for result in results:
+            console.print(f"Validation, {result.headline()}")
+        if not results:
+            console.print("No files could be held out, so the threshold is not calibrated.")
+        if self.recipe.refit and held_out.parts:
+            head = learn(self.corpus, self.work / "refitting.pt")
+        return head, results, choose_threshold(results, usual)
 
 
 def train(data: Path, output: Path, recipe: Recipe, parent: Path, *, overwrite: bool) -> None:
     """Write a model and its report into `output`. Run again after a kill, it resumes."""
     _check_output(output, overwrite)
+    following = Recipe.read(recipe.then) if recipe.then else None
     root, sources = (data, recipe.sources) if recipe.sources else (Path(), (Source(path=data),))
     datasets = [read_source(root, source, recipe) for source in sources]
     _announce(datasets, notes=not recipe.sources)
     layouts = tuple(read_source(root, source, recipe) for source in recipe.layouts)
 
     start = _starting_point(root, recipe, parent)
-    frozen, known = (start.frozen, start.card) if isinstance(start, Model) else (start, None)
+    frozen = start.frozen if isinstance(start, Model) else start
     cache = feature_cache(frozen)
     parts = (cache_part(d, source, cache) for d, source in zip(datasets, sources, strict=True))
     corpus = Corpus(tuple(parts), layouts)
-    vocabulary = _vocabulary(recipe, corpus, known)
-    checkpoint = pretrained.checkpoint_folder()
-    text = pretrained.load_text_tower(checkpoint), pretrained.load_tokenizer(checkpoint)
-    lexicon = Lexicon(corpus_queries(corpus), *text, best_device())
-
-    origin = model_fingerprint(parent) if known else ""
+    origin = model_fingerprint(parent) if isinstance(start, Model) else ""
     work = cache_folder() / "runs" / fingerprint(recipe.model_dump_json(), origin, repr(corpus))
-    training, held_out = corpus.split(recipe.validation, recipe.seed)
-    head, sizes = teach(start, training, lexicon, recipe, work / "training.pt")
-    results = validate(head, held_out, lexicon)
-    threshold = choose_threshold(results, known.threshold if known else _FIRST_THRESHOLD)
-    if recipe.refit and held_out.parts:
-        head, sizes = teach(start, corpus, lexicon, recipe, work / "refitting.pt")
+    tuning = Unfrozen(frozen, recipe.unfreeze, best_device()) if recipe.unfreeze else None
+    run = _Run(
+        start,
+        tuning.live(corpus) if tuning else corpus,
+        recipe,
+        work,
+        tuning.layers if tuning else None,
+    )
 
-    card = Card(design=head.design, sizes=sizes, vocabulary=vocabulary, threshold=threshold)
     with staged(output / CARD_FILE) as partial:
-        Model(card, frozen, head).save(partial.parent)
-        write_report(partial.parent / "report.html", corpus, results, threshold)
+        model = (
+            _actions(run, recipe.actions) if recipe.actions else _interactions(run, partial.parent)
+        )
+        replace(model, frozen=tuning.frozen_again() if tuning else frozen).save(partial.parent)
     shutil.rmtree(work)
-    for result in results:
-        console.print(f"Validation, {result.headline()}")
-    if not results:
-        console.print("No files could be held out, so the threshold is not calibrated.")
-    console.print(f"Threshold {threshold:g}. See {output / 'report.html'}, or try it:")
-    console.print(f"  stream-hoi detect VIDEO --engine {output}")
+    if following:
+        train(data, output, following, output, overwrite=True)
+    else:
+        asking = " --action ACTOR:ACTION" if recipe.actions else ""
+        console.print(f"Try it: stream-hoi detect VIDEO --engine {output}{asking}")
+
+
+def _interactions(run: _Run, folder: Path) -> Model:
+    known = run.start if isinstance(run.start, Model) else None
+    vocabulary = _vocabulary(run.recipe, run.corpus, known.card if known else None)
+    lexicon = Lexicon(corpus_queries(run.corpus), best_device())
+    taught, results, threshold = run.validated(
+        lambda corpus, file: teach(run.start, corpus, lexicon, run.recipe, file, run.backbone),
+        lambda taught, corpus: validate(taught[0], corpus, lexicon),
+        known.card.threshold if known else _FIRST_THRESHOLD,
+    )
+    head, sizes = taught
+    write_report(folder / REPORT_FILE, run.corpus, results, threshold)
+    console.print(f"Threshold {threshold:g}. The model's {REPORT_FILE} shows how each class did.")
+    card = Card(
+        design=head.design,
+        sizes=sizes,
+        vocabulary=vocabulary,
+        threshold=threshold,
+        actions=known.card.actions if known else None,
+    )
+    return Model(card, run.frozen, head, known.actions if known else None)
+
+
+def _actions(run: _Run, design: ActionDesign) -> Model:
+    assert isinstance(run.start, Model)
+    card = ActionCard(design=design, labels=corpus_labels(run.corpus))
+    lexicon = Lexicon(name_queries(card.labels), best_device())
+    head, _, threshold = run.validated(
+        lambda corpus, file: teach_actions(
+            run.frozen, card, corpus, lexicon, run.recipe, file, run.backbone
+        ),
+        validate_actions,
+        card.threshold,
+    )
+    card = card.model_copy(update={"threshold": threshold})
+    return replace(
+        run.start, card=run.start.card.model_copy(update={"actions": card}), actions=head
+    )
 
 
 def _check_output(output: Path, overwrite: bool) -> None:
@@ -74,7 +165,7 @@ def _check_output(output: Path, overwrite: bool) -> None:
 
 def _announce(datasets: list[Dataset], *, notes: bool) -> None:
     for dataset in datasets:
-        counts = f"{len(dataset.examples)} examples, {len(dataset.queries)} interactions"
+        counts = f"{len(dataset.examples)} examples, {len(dataset.queries)} classes"
         console.print(f"{dataset.name}: {counts}")
         for note in dataset.notes if notes else ():
             console.print(f"  {note}")
@@ -88,7 +179,7 @@ def _announce(datasets: list[Dataset], *, notes: bool) -> None:
 
 
 def _starting_point(root: Path, recipe: Recipe, parent: Path) -> Model | Frozen:
-    if not recipe.from_scratch:
+    if recipe.actions or not recipe.from_scratch:
         return Model.load(parent)
     if recipe.calibration:
         return calibrated(root / recipe.calibration.path)

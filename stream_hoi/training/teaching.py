@@ -6,7 +6,7 @@ from copy import deepcopy
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from stream_hoi.card import Sizes
 from stream_hoi.errors import InputError
@@ -14,7 +14,7 @@ from stream_hoi.model.head import Head
 from stream_hoi.model.served_head import ServedHead
 from stream_hoi.model.store import Frozen, Model
 from stream_hoi.queries import Query
-from stream_hoi.training.batches import collate
+from stream_hoi.training.batches import sample_regions
 from stream_hoi.training.corpus import Corpus
 from stream_hoi.training.label_task import LabelTask
 from stream_hoi.training.layout_prior import LayoutPrior, layout_queries
@@ -23,7 +23,6 @@ from stream_hoi.training.loop import Task, fit
 from stream_hoi.training.object_task import ObjectTask, missing_objects, object_queries
 from stream_hoi.training.recipe import Recipe, Weights
 
-_STATISTICS_CLIPS = 400
 _CAPTIONS_FOR_A_LESSON = 8
 
 
@@ -47,7 +46,12 @@ def taught_phrases(corpus: Corpus) -> list[Query]:
 
 
 def teach(
-    start: Model | Frozen, corpus: Corpus, lexicon: Lexicon, recipe: Recipe, checkpoint: Path
+    start: Model | Frozen,
+    corpus: Corpus,
+    lexicon: Lexicon,
+    recipe: Recipe,
+    checkpoint: Path,
+    backbone: nn.Module | None = None,
 ) -> tuple[Head, Sizes]:
     """Train a new head on the frozen half, or add a lesson to a model's head."""
     torch.manual_seed(recipe.seed)
@@ -57,7 +61,7 @@ def teach(
         head, sizes = _new(start, corpus, lexicon, recipe)
     head.to(lexicon.phrases.nouns.device)
 
-    tasks: list[Task] = []
+    tasks: list[Task[Head]] = []
     lacking = missing_objects(corpus)
     for part in corpus.parts:
         if not part.has_things:
@@ -67,7 +71,7 @@ def teach(
         else:
             raise InputError(f"{part.dataset.name} has object boxes, which need --from-scratch.")
     prior = _prior(head, corpus, lexicon, recipe.loss)
-    fit(head, tasks, prior, recipe, checkpoint, checkpoint.stem.capitalize())
+    fit(head, tasks, prior, recipe, checkpoint, backbone)
     return head, sizes
 
 
@@ -83,9 +87,7 @@ def _new(frozen: Frozen, corpus: Corpus, lexicon: Lexicon, recipe: Recipe) -> tu
         head.layout.verbs.set_keys(lexicon.of(verbs))
         head.recognition.known.set_keys(lexicon.of(nouns))
         head.add_lesson(len(phrases)).set_keys(lexicon.of(phrases))
-    clips = [clip for part in corpus.parts for clip in part.clips]
-    sample = [clips[i] for i in torch.randperm(len(clips))[:_STATISTICS_CLIPS]]
-    head.fit_statistics(collate(sample, None, torch.device("cpu"), frames=1).regions)
+    head.fit_statistics(sample_regions([clip for part in corpus.parts for clip in part.clips]))
     return head, sizes
 
 

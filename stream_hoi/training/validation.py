@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from stream_hoi.engine.records import Detections, EncodedQueries
 from stream_hoi.model.head import Head
 from stream_hoi.model.network import detect
-from stream_hoi.pipeline.candidates import MAX_CANDIDATES, in_pixels, rank
+from stream_hoi.pipeline.candidates import in_pixels, rank
+from stream_hoi.results import MAX_CANDIDATES
 from stream_hoi.training.batches import collate
 from stream_hoi.training.corpus import Corpus, Part
 from stream_hoi.training.lexicon import Lexicon
@@ -74,7 +76,17 @@ def observe(head: Head, part: Part, lexicon: Lexicon) -> list[Observation]:
     return observations
 
 
-def choose_threshold(results: Sequence[Validation], usual: float) -> float:
+class Scored(Protocol):
+    @property
+    def scores(self) -> NDArray[np.float64]: ...
+
+    @property
+    def truth(self) -> NDArray[np.bool_]: ...
+
+    def headline(self) -> str: ...
+
+
+def choose_threshold(results: Sequence[Scored], usual: float) -> float:
     """The threshold with the best mean F1. Of those about as good, the nearest to `usual`."""
     quality = np.zeros(len(_THRESHOLDS))
     for result in results:

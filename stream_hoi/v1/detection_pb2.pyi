@@ -22,20 +22,26 @@ class DetectRequest(_message.Message):
     def __init__(self, config: _Optional[_Union[StreamConfig, _Mapping]] = ..., queries: _Optional[_Union[Queries, _Mapping]] = ..., chunk: _Optional[bytes] = ..., packet: _Optional[_Union[Packet, _Mapping]] = ..., frame: _Optional[_Union[RawFrame, _Mapping]] = ...) -> None: ...
 
 class StreamConfig(_message.Message):
-    __slots__ = ("name", "queries", "live", "fps", "threshold", "exact")
+    __slots__ = ("name", "queries", "live", "fps", "threshold", "exact", "actions", "masks", "relationships")
     NAME_FIELD_NUMBER: _ClassVar[int]
     QUERIES_FIELD_NUMBER: _ClassVar[int]
     LIVE_FIELD_NUMBER: _ClassVar[int]
     FPS_FIELD_NUMBER: _ClassVar[int]
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     EXACT_FIELD_NUMBER: _ClassVar[int]
+    ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    MASKS_FIELD_NUMBER: _ClassVar[int]
+    RELATIONSHIPS_FIELD_NUMBER: _ClassVar[int]
     name: str
     queries: _containers.RepeatedScalarFieldContainer[str]
     live: bool
     fps: float
     threshold: float
     exact: bool
-    def __init__(self, name: _Optional[str] = ..., queries: _Optional[_Iterable[str]] = ..., live: _Optional[bool] = ..., fps: _Optional[float] = ..., threshold: _Optional[float] = ..., exact: _Optional[bool] = ...) -> None: ...
+    actions: _containers.RepeatedScalarFieldContainer[str]
+    masks: bool
+    relationships: int
+    def __init__(self, name: _Optional[str] = ..., queries: _Optional[_Iterable[str]] = ..., live: _Optional[bool] = ..., fps: _Optional[float] = ..., threshold: _Optional[float] = ..., exact: _Optional[bool] = ..., actions: _Optional[_Iterable[str]] = ..., masks: _Optional[bool] = ..., relationships: _Optional[int] = ...) -> None: ...
 
 class Queries(_message.Message):
     __slots__ = ("queries",)
@@ -90,7 +96,7 @@ class RawFrame(_message.Message):
     def __init__(self, format: _Optional[_Union[RawFrame.Format, str]] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., data: _Optional[bytes] = ..., time: _Optional[float] = ...) -> None: ...
 
 class FrameResult(_message.Message):
-    __slots__ = ("source", "frame", "time", "width", "height", "interactions", "events", "dropped", "damaged", "closing", "missed", "delay")
+    __slots__ = ("source", "frame", "time", "width", "height", "interactions", "events", "dropped", "damaged", "closing", "missed", "delay", "actions", "relationships")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
@@ -103,6 +109,8 @@ class FrameResult(_message.Message):
     CLOSING_FIELD_NUMBER: _ClassVar[int]
     MISSED_FIELD_NUMBER: _ClassVar[int]
     DELAY_FIELD_NUMBER: _ClassVar[int]
+    ACTIONS_FIELD_NUMBER: _ClassVar[int]
+    RELATIONSHIPS_FIELD_NUMBER: _ClassVar[int]
     source: str
     frame: int
     time: float
@@ -115,7 +123,9 @@ class FrameResult(_message.Message):
     closing: bool
     missed: int
     delay: float
-    def __init__(self, source: _Optional[str] = ..., frame: _Optional[int] = ..., time: _Optional[float] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., interactions: _Optional[_Iterable[_Union[Interaction, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., dropped: _Optional[int] = ..., damaged: _Optional[int] = ..., closing: _Optional[bool] = ..., missed: _Optional[int] = ..., delay: _Optional[float] = ...) -> None: ...
+    actions: _containers.RepeatedCompositeFieldContainer[Action]
+    relationships: _containers.RepeatedCompositeFieldContainer[Relationship]
+    def __init__(self, source: _Optional[str] = ..., frame: _Optional[int] = ..., time: _Optional[float] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., interactions: _Optional[_Iterable[_Union[Interaction, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., dropped: _Optional[int] = ..., damaged: _Optional[int] = ..., closing: _Optional[bool] = ..., missed: _Optional[int] = ..., delay: _Optional[float] = ..., actions: _Optional[_Iterable[_Union[Action, _Mapping]]] = ..., relationships: _Optional[_Iterable[_Union[Relationship, _Mapping]]] = ...) -> None: ...
 
 class Box(_message.Message):
     __slots__ = ("x1", "y1", "x2", "y2")
@@ -147,8 +157,48 @@ class Interaction(_message.Message):
     object_track: int
     def __init__(self, verb: _Optional[str] = ..., object: _Optional[str] = ..., score: _Optional[float] = ..., person_box: _Optional[_Union[Box, _Mapping]] = ..., object_box: _Optional[_Union[Box, _Mapping]] = ..., person_track: _Optional[int] = ..., object_track: _Optional[int] = ...) -> None: ...
 
+class Action(_message.Message):
+    __slots__ = ("actor", "action", "score", "box", "track", "mask")
+    ACTOR_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    BOX_FIELD_NUMBER: _ClassVar[int]
+    TRACK_FIELD_NUMBER: _ClassVar[int]
+    MASK_FIELD_NUMBER: _ClassVar[int]
+    actor: str
+    action: str
+    score: float
+    box: Box
+    track: int
+    mask: Mask
+    def __init__(self, actor: _Optional[str] = ..., action: _Optional[str] = ..., score: _Optional[float] = ..., box: _Optional[_Union[Box, _Mapping]] = ..., track: _Optional[int] = ..., mask: _Optional[_Union[Mask, _Mapping]] = ...) -> None: ...
+
+class Mask(_message.Message):
+    __slots__ = ("size", "counts")
+    SIZE_FIELD_NUMBER: _ClassVar[int]
+    COUNTS_FIELD_NUMBER: _ClassVar[int]
+    size: _containers.RepeatedScalarFieldContainer[int]
+    counts: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, size: _Optional[_Iterable[int]] = ..., counts: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Relationship(_message.Message):
+    __slots__ = ("subject", "predicate", "object", "score", "subject_box", "object_box")
+    SUBJECT_FIELD_NUMBER: _ClassVar[int]
+    PREDICATE_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    SUBJECT_BOX_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_BOX_FIELD_NUMBER: _ClassVar[int]
+    subject: str
+    predicate: str
+    object: str
+    score: float
+    subject_box: Box
+    object_box: Box
+    def __init__(self, subject: _Optional[str] = ..., predicate: _Optional[str] = ..., object: _Optional[str] = ..., score: _Optional[float] = ..., subject_box: _Optional[_Union[Box, _Mapping]] = ..., object_box: _Optional[_Union[Box, _Mapping]] = ...) -> None: ...
+
 class Event(_message.Message):
-    __slots__ = ("type", "id", "verb", "object", "time", "person_track", "score")
+    __slots__ = ("type", "id", "verb", "object", "time", "track", "score", "actor")
     class Type(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         TYPE_UNSPECIFIED: _ClassVar[Event.Type]
@@ -162,16 +212,18 @@ class Event(_message.Message):
     VERB_FIELD_NUMBER: _ClassVar[int]
     OBJECT_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
-    PERSON_TRACK_FIELD_NUMBER: _ClassVar[int]
+    TRACK_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
+    ACTOR_FIELD_NUMBER: _ClassVar[int]
     type: Event.Type
     id: int
     verb: str
     object: str
     time: float
-    person_track: int
+    track: int
     score: float
-    def __init__(self, type: _Optional[_Union[Event.Type, str]] = ..., id: _Optional[int] = ..., verb: _Optional[str] = ..., object: _Optional[str] = ..., time: _Optional[float] = ..., person_track: _Optional[int] = ..., score: _Optional[float] = ...) -> None: ...
+    actor: str
+    def __init__(self, type: _Optional[_Union[Event.Type, str]] = ..., id: _Optional[int] = ..., verb: _Optional[str] = ..., object: _Optional[str] = ..., time: _Optional[float] = ..., track: _Optional[int] = ..., score: _Optional[float] = ..., actor: _Optional[str] = ...) -> None: ...
 
 class SubscribeRequest(_message.Message):
     __slots__ = ("camera",)

@@ -21,6 +21,7 @@ class Decoder:
     def __init__(self, step: float = DEFAULT_STEP, origin: float | None = None) -> None:
         self.damaged = 0
         self._count = 0
+        self._last: Frame | None = None
         self._barren = 0
         self._timeline = Timeline(step, origin)
         self._time_base = Fraction(1)
@@ -39,8 +40,9 @@ class Decoder:
             raise _no_picture(codec)
 
     def frame(self, picture: VideoFrame, stamp: float | None) -> Frame:
-        self._count += 1
-        return Frame(self._count - 1, round(self._timeline.place(stamp), 6), picture)
+        index, time = self._count, round(self._timeline.place(stamp), 6)
+        before, self._last, self._count = self._last, Frame(index, time, picture), index + 1
+        return Frame(index, time, picture, before=before)
 
     def _decode(self, codec: VideoCodecContext, packet: Packet | None) -> Iterator[Frame]:
         try:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_hoi.results import Box, Interaction
+from stream_hoi.results import Action, Box, Interaction
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _LABELS_PER_PERSON = 4
@@ -17,11 +17,22 @@ Pixels = NDArray[np.uint8]
 Colour = tuple[int, ...]
 
 
-def annotate(rgb: Pixels, interactions: Sequence[Interaction]) -> Pixels:
+def annotate(
+    rgb: Pixels, interactions: Sequence[Interaction], actions: Sequence[Action] = ()
+) -> Pixels:
     """A copy with each person in a colour of their own, joined to the objects they use."""
     picture = np.array(rgb, order="C")
     scale = max(max(picture.shape) / 1280, 0.6)
     width = max(1, round(2 * scale))
+    for track in {done.track for done in actions}:
+        own = [done for done in actions if done.track == track][:_LABELS_PER_PERSON]
+        colour, (corner, opposite) = _colour(track), _corners(own[0].box)
+        if own[0].mask:
+            covered = own[0].mask.decode()
+            picture[covered] = picture[covered] // 2 + np.array(colour, np.uint8) // 2
+        cv2.rectangle(picture, corner, opposite, colour, width)
+        lines = [f"{done.actor} {done.action} {done.score:.2f}" for done in own]
+        _label(picture, lines, (corner[0], opposite[1]), colour, 0.65 * scale)
     by_person = defaultdict(list)
     for found in interactions:
         by_person[found.person_track].append(found)

@@ -1,6 +1,7 @@
 """A decoded frame, and its conversion to what the model reads."""
 
 import threading
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from time import monotonic
@@ -19,7 +20,7 @@ class _Scalers(threading.local):
     """Setting a scaler up costs more than a frame does, and one cannot be shared by threads."""
 
     def __init__(self) -> None:
-        self.scaler = VideoReformatter()
+        self.scalers: dict[str, VideoReformatter] = defaultdict(VideoReformatter)
 
 
 _scalers = _Scalers()
@@ -51,6 +52,8 @@ class Frame:
     time: float
     picture: VideoFrame
     arrived: float = field(default_factory=monotonic)
+    before: "Frame | None" = None
+    """The frame that was decoded just before. It has no `before` of its own."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -59,13 +62,17 @@ class Frame:
 
     def rgb(self, size: tuple[int, int] | None = None) -> NDArray[np.uint8]:
         """Upright pixels [height, width, 3], scaled and converted from any format in one step."""
-        width, height = self._turned(*(size or self.size))
-        converted = _scalers.scaler.reformat(
+        return self._converted(size or self.size, "rgb24", "BICUBIC")
+
+    def grey(self, size: tuple[int, int]) -> NDArray[np.uint8]:
+        return np.ascontiguousarray(self._converted(size, "gray", "AREA"))
+
+    def _converted(self, size: tuple[int, int], layout: str, how: str) -> NDArray[np.uint8]:
+        converted = _scalers.scalers[layout].reformat(
             self.picture,
-            width,
-            height,
-            "rgb24",
-            interpolation="BICUBIC",
+            *self._turned(*size),
+            layout,
+            interpolation=how,
             src_color_range=self.picture.color_range,
             threads=1,
         )

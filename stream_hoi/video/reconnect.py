@@ -66,7 +66,8 @@ class Reconnecting:
             if not source.live:
                 self._stopped.wait(started + frame.time - time.monotonic())
             now = time.monotonic()
-            yield replace(frame, index=first + frame.index, time=offset + frame.time, arrived=now)
+            before = frame.before and replace(frame.before, time=offset + frame.before.time)
+            yield Frame(first + frame.index, offset + frame.time, frame.picture, now, before)
 
     def _report(self, problem: str) -> None:
         if problem != self.problem:

@@ -40,7 +40,9 @@ class VideoRenderer:
     def add(self, frame: Frame, result: FrameResult) -> None:
         if self._stamp < 0:
             self._stream.width, self._stream.height = (side + side % 2 for side in frame.size)
-        picture = av.VideoFrame.from_ndarray(annotate(frame.rgb(), result.interactions), "rgb24")
+        picture = av.VideoFrame.from_ndarray(
+            annotate(frame.rgb(), result.interactions, result.actions), "rgb24"
+        )
         self._stamp = max(self._stamp + 1, round(result.time / _TICK))
         picture.pts, picture.time_base = self._stamp, _TICK
         self._muxer.mux(self._stream.encode(picture))
@@ -59,14 +61,16 @@ class ImageRenderer:
         self._best: tuple[float, Frame, FrameResult] | None = None
 
     def add(self, frame: Frame, result: FrameResult) -> None:
-        score = max((found.score for found in result.interactions), default=0.0)
+        score = max(
+            [0.0, *(i.score for i in result.interactions), *(a.score for a in result.actions)]
+        )
         if self._best is None or score > self._best[0]:
             self._best = score, frame, result
 
     def close(self) -> None:
         if self._best:
             _, frame, result = self._best
-            picture = annotate(frame.rgb(), result.interactions)
+            picture = annotate(frame.rgb(), result.interactions, result.actions)
             self._path.write_bytes(encode_image(picture, self._path.suffix))
 
 

@@ -13,7 +13,6 @@ import media
 from programs import eventually
 from stream_hoi import InputError, Raw
 from stream_hoi.boxes import pairwise_iou
-from stream_hoi.engine.engine import Engine
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.scheduler import Scheduler
 from stream_hoi.queries import parse_queries
@@ -156,10 +155,10 @@ def test_streams_are_batched_and_get_their_own_results(engine):
     """Frames of three shapes and two sets of queries, through one padded batch."""
     sizes = []
 
-    def counting(inputs):
+    def counting(inputs, count):
         sizes.append(len(inputs["patches"]))
         time.sleep(0.3 * (len(sizes) == 1))
-        return engine.runtime(inputs)
+        return engine.runtime(inputs, count)
 
     def best(runner):
         scheduler = Scheduler(runner)
@@ -181,7 +180,7 @@ def test_streams_are_batched_and_get_their_own_results(engine):
     profile = engine.manifest.profile.model_copy(update={"max_batch": 4})
     manifest = engine.manifest.model_copy(update={"profile": profile})
     for together, alone in zip(
-        best(Engine("", manifest, engine.encoder, counting)), best(engine), strict=True
+        best(replace(engine, manifest=manifest, runtime=counting)), best(engine), strict=True
     ):
         assert together.object == alone.object
         assert together.score == pytest.approx(alone.score, abs=0.08)
@@ -190,7 +189,7 @@ def test_streams_are_batched_and_get_their_own_results(engine):
 
 
 def test_an_engine_failure_reaches_the_caller(engine):
-    def failing(_):
+    def failing(*_):
         raise RuntimeError("out of memory")
 
     scheduler = Scheduler(replace(engine, runtime=failing))

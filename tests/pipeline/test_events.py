@@ -60,5 +60,5 @@ def test_every_start_has_one_later_end(frames):
     for number in {event.id for event in events}:
         start, end = (event for event in events if event.id == number)
         assert (start.type, end.type) == ("start", "end")
-        assert (start.verb, start.person_track) == (end.verb, end.person_track)
+        assert (start.verb, start.track) == (end.verb, end.track)
         assert start.time < end.time <= time

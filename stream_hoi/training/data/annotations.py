@@ -11,7 +11,7 @@ from stream_hoi.errors import InputError
 from stream_hoi.queries import Query
 from stream_hoi.results import Box
 from stream_hoi.training.data.plain_pickle import load_plain
-from stream_hoi.training.examples import Dataset, Example, Thing, Triplet
+from stream_hoi.training.examples import Dataset, Example, Relation, Thing, Triplet
 
 # V-COCO names its classes by role. These read as English; the rest are their first word.
 _VCOCO_VERBS = {
@@ -60,7 +60,7 @@ def read_annotations(path: Path, media: Path | None) -> Dataset:
             return _coco(name, data, media or path.parent)
         if not is_json:
             return _vhico(name, data, media or path.parent)
-        return _vrd(name, data, media or path.parent)
+        return _vrd(name, path, media or path.parent)
     except (ValueError, LookupError, TypeError, OSError) as error:
         raise InputError(
             f"Cannot read {path} as V-COCO, HICO-DET, V-HICO, VRD or COCO annotations: {error!r}"
@@ -138,24 +138,44 @@ def _vhico(name: str, data: Any, media: Path) -> Dataset:
     return Dataset.of(name, examples)
 
 
-def _vrd(name: str, data: Any, media: Path) -> Dataset:
-    """Only what people do. The lists of objects and predicates are read from `media`."""
-    nouns, predicates = (
-        json.loads((media / f"{kind}.json").read_bytes()) for kind in ("objects", "predicates")
-    )
-
-    def box(entity: Any) -> Box:
-        top, bottom, left, right = entity["bbox"]
-        return _box((left, top, right, bottom))
-
-    examples = []
-    for file, relations in data.items():
-        triplets = (
-            Triplet(Query(verb, nouns[o["category"]]).canonical(), box(s), box(o))
-            for s, p, o in ((r["subject"], r["predicate"], r["object"]) for r in relations)
-            if (verb := predicates[p]) in _VRD_VERBS and nouns[s["category"]] == "person"
+def read_relations(path: Path, media: Path) -> list[Example]:
+    """VRD's annotations. Its lists of objects and predicates are read from `media`."""
+    try:
+        nouns, predicates = (
+            json.loads((media / f"{kind}.json").read_bytes()) for kind in ("objects", "predicates")
         )
-        examples.append(replace(_boxed(media / "images" / file, triplets), complete=False))
+
+        def thing(entity: Any) -> Thing:
+            top, bottom, left, right = entity["bbox"]
+            return Thing(nouns[entity["category"]], _box((left, top, right, bottom)))
+
+        def relation(row: Any) -> Relation:
+            return Relation(
+                thing(row["subject"]), predicates[row["predicate"]], thing(row["object"])
+            )
+
+        folder = media / _split_folder(path).name
+        images = json.loads(path.read_bytes()).items()
+        return [
+            Example.of_relations(folder / file, [*map(relation, rows)]) for file, rows in images
+        ]
+    except (ValueError, LookupError, TypeError, OSError) as error:
+        raise InputError(f"Cannot read {path} as VRD annotations: {error!r}") from error
+
+
+def _vrd(name: str, path: Path, media: Path) -> Dataset:
+    """Only what people do."""
+    examples = []
+    for example in read_relations(path, media):
+        triplets = (
+            Triplet(Query(r.predicate, r.object.name).canonical(), r.subject.box, r.object.box)
+            for r in example.relations
+            if r.predicate in _VRD_VERBS
+            and r.subject.name == "person"
+            and r.subject.box
+            and r.object.box
+        )
+        examples.append(replace(_boxed(example.path, triplets), complete=False))
     return Dataset.of(name, examples)
 
 

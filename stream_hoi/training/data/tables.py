@@ -24,7 +24,7 @@ def read_table(path: Path, media: Path) -> Dataset:
         )
     stretches = defaultdict(list)
     for row in rows:
-        stretches[_stretch(row, media)].append(row)
+        stretches[stretch(row, media)].append(row)
 
     examples = []
     for (file, start, end), about in stretches.items():
@@ -40,7 +40,7 @@ def read_table(path: Path, media: Path) -> Dataset:
     return Dataset.of(f"{path.resolve().parent.name}/{path.name}", examples, _notes(examples))
 
 
-def _stretch(row: Row, media: Path) -> tuple[Path, float, float | None]:
+def stretch(row: Row, media: Path) -> tuple[Path, float, float | None]:
     if not row["file"]:
         raise InputError(f"{row.place} names no file.")
     start, end = row.number("start") or 0.0, row.number("end")
@@ -62,13 +62,15 @@ def _label(row: Row) -> Query | None:
 def _triplet(row: Row) -> Triplet | None:
     query = _label(row)
     frame = int(row.number("frame") or 0)
-    return Triplet(query, _box(row, "person"), _box(row, "object"), frame) if query else None
+    return (
+        Triplet(query, read_box(row, "person_"), read_box(row, "object_"), frame) if query else None
+    )
 
 
-def _box(row: Row, role: str) -> Box:
-    x1, y1, x2, y2 = (row.number(f"{role}_{corner}") for corner in _CORNERS)
+def read_box(row: Row, prefix: str) -> Box:
+    x1, y1, x2, y2 = (row.number(f"{prefix}{corner}") for corner in _CORNERS)
     if x1 is None or y1 is None or x2 is None or y2 is None or x2 <= x1 or y2 <= y1:
-        raise InputError(f"{row.place}: {role}_x1 to {role}_y2 do not make a box.")
+        raise InputError(f"{row.place}: {prefix}x1 to {prefix}y2 do not make a box.")
     return x1, y1, x2, y2
 
 

@@ -1,0 +1,99 @@
+"""The appearance and motion streams. Each proposes boxes, and pools features for any boxes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from stream_hoi.grid import FLOW
+from stream_hoi.model import geometry
+from stream_hoi.model.actions.proposals import Proposals, Proposer
+from stream_hoi.model.backbone import FEATURES
+from stream_hoi.model.head import SharedDropout, Standardise
+from stream_hoi.model.human_guided import BINS, pool_boxes
+from stream_hoi.model.regions import PEOPLE, Regions, best_distinct, take
+
+WIDTH = 192
+"""Of what a stream says about a box, after its own fully connected layer."""
+
+
+class View(NamedTuple):
+    """One stream's view of B frames."""
+
+    proposals: Proposals
+    best: Tensor  # [B, K, 4]
+    pool: Callable[[Tensor], Tensor]  # Boxes [B, R, 4] to features [B, R, WIDTH]
+
+
+def overlap_weights(regions: Regions, boxes: Tensor) -> Tensor:
+    """[B, R, regions]: RoI pooling for a backbone whose every token describes a box of its own."""
+    overlaps = geometry.iou(boxes[:, :, None], regions.boxes[:, None])
+    return (20 * overlaps + regions.salience[:, None]).softmax(-1)
+
+
+class Appearance(nn.Module):
+    """The shared backbone. Its boxes are the anchors."""
+
+    PROPOSALS = 32
+
+    def __init__(self, scene: int) -> None:
+        super().__init__()
+        self.norm, self.body_norm, self.scene_norm = map(Standardise, (FEATURES, FEATURES, scene))
+        self.embed, self.embed_body, self.embed_scene = (
+            nn.Sequential(SharedDropout(0.3), nn.Linear(width, WIDTH))
+            for width in (FEATURES, FEATURES, scene)
+        )
+        self.shape = nn.Linear(2, WIDTH)
+        self.proposer = Proposer(WIDTH)
+
+    def fit_statistics(self, regions: Regions) -> None:
+        self.norm.fit(regions.features)
+        self.body_norm.fit(regions.bodies[:, :2])
+        self.scene_norm.fit(regions.scene)
+
+    def forward(self, regions: Regions, flow: Tensor) -> View:
+        own = self.embed(self.norm(regions.features))
+        proposals = self.proposer(own.relu(), regions.boxes, regions.salience)
+        bodies = self.embed_body(self.body_norm(regions.bodies))
+        scene = self.embed_scene(self.scene_norm(regions.scene)[:, None])
+
+        def pool(boxes: Tensor) -> Tensor:
+            on_people = geometry.iou(boxes[:, :, None], regions.boxes[:, None, :PEOPLE]) ** 2
+            body = on_people @ bodies / on_people.sum(-1, keepdim=True).clamp(min=0.5)
+            shape = self.shape(geometry.sides(boxes).log() + 1)
+            return (overlap_weights(regions, boxes) @ own + (body + scene) / 2 + shape).relu()
+
+        best = best_distinct(proposals.boxes, proposals.logits, self.PROPOSALS, 0.7)
+        return View(proposals, take(proposals.boxes, best), pool)
+
+
+class Motion(nn.Module):
+    """A small convolutional network on optical flow, with an anchor at each cell of its output."""
+
+    PROPOSALS = 4
+    _STRIDE, _ANCHOR = 8, (0.2, 0.4)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.convolve = nn.Sequential(
+            *(nn.Conv2d(3, 16, 4, stride=4), nn.ReLU()),
+            *(nn.Conv2d(16, 32, 3, stride=2, padding=1), nn.ReLU()),
+            *(nn.Conv2d(32, 32, 3, padding=2, dilation=2), nn.ReLU()),
+        )
+        self.embed = nn.Sequential(SharedDropout(0.1), nn.Linear(32 * BINS, WIDTH), nn.ReLU())
+        self.proposer = Proposer(32)
+        steps = (torch.arange(FLOW // self._STRIDE) + 0.5) * self._STRIDE / FLOW
+        centres, half = torch.cartesian_prod(steps, steps).flip(-1), torch.tensor(self._ANCHOR) / 2
+        self.anchors = nn.Buffer(torch.cat([centres - half, centres + half], -1), persistent=False)
+
+    def forward(self, regions: Regions, flow: Tensor) -> View:
+        """Flow is [B, 3, FLOW, FLOW]: x, y and magnitude."""
+        maps = self.convolve(flow)
+        proposals = self.proposer(
+            maps.flatten(2).mT, self.anchors.expand(flow.shape[0], -1, -1), -3.0
+        )
+        best = best_distinct(proposals.boxes, proposals.logits, self.PROPOSALS, 0.5)
+        return View(
+            proposals, take(proposals.boxes, best), lambda b: self.embed(pool_boxes(maps, b))
+        )

@@ -1,0 +1,102 @@
+"""From an action head's dense outputs to actors, their actions and their relationships."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_hoi.boxes import as_box, pairwise_iou
+from stream_hoi.card import ActionCard, ActionLabels, Card
+from stream_hoi.engine.records import Actors, Floats
+from stream_hoi.errors import InputError
+from stream_hoi.queries import ActionQuery
+from stream_hoi.results import Relationship
+
+FLOOR = 0.01
+_SAME_ACTOR_IOU = 0.4
+_MOST_RELATED = 20
+
+
+@dataclass(frozen=True)
+class Sightings:
+    """K objects of one frame, best first."""
+
+    kinds: NDArray[np.intp]
+    scores: Floats  # [K], p(o)
+    boxes: Floats  # [K, 4], in pixels
+    actions: Floats  # [K, A], p(a | o)
+    roles: Floats  # [K, 2 * predicates]
+
+    @property
+    def pair_scores(self) -> Floats:
+        return self.scores[:, None] * self.actions
+
+
+def sight(found: Actors, size: tuple[int, int]) -> Sightings:
+    """Each kind of object's boxes, after non-maximum suppression. Its best box is always kept."""
+    regions, kinds = np.nonzero((found.objects >= FLOOR) | (found.objects == found.objects.max(0)))
+    scores = found.objects[regions, kinds]
+    boxes = (found.boxes[regions, kinds] * max(size)).clip(0, np.array(2 * size, np.float32))
+    sized = np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
+    kept = np.array(
+        cv2.dnn.NMSBoxesBatched(
+            sized.tolist(), scores.tolist(), kinds.tolist(), 0, _SAME_ACTOR_IOU
+        ),
+        np.intp,
+    )
+    regions, kinds = regions[kept], kinds[kept]
+    actions = found.actions[regions, kinds.clip(max=found.actions.shape[1] - 1)]
+    return Sightings(kinds, scores[kept], boxes[kept], actions, found.roles[regions])
+
+
+def relate(found: Sightings, labels: ActionLabels, count: int) -> list[Relationship]:
+    """Section 4.4: both objects' scores, times the first's active role and the second's passive.
+
+    The roles do not say who the partner is, so only boxes that touch are paired.
+    """
+    scores, boxes = found.scores[:_MOST_RELATED], found.boxes[:_MOST_RELATED]
+    active, passive = np.split(scores[:, None] * found.roles[:_MOST_RELATED], 2, axis=1)
+    overlaps = pairwise_iou(boxes, boxes)
+    table = active[:, None] * passive * ((overlaps > 0) & (overlaps < 0.9))[..., None]
+    best = np.argsort(-table, axis=None)[: min(count, np.count_nonzero(table))]
+    names = [labels.objects[kind] for kind in found.kinds]
+    return [
+        Relationship(
+            names[a],
+            labels.predicates[p],
+            names[b],
+            round(float(table[a, b, p]), 6),
+            as_box(boxes[a]),
+            as_box(boxes[b]),
+        )
+        for a, b, p in zip(*np.unravel_index(best, table.shape), strict=True)
+    ]
+
+
+def require_actions(card: Card) -> ActionCard:
+    if card.actions is None:
+        raise InputError("This model has no action head. Train one with training/actions.toml.")
+    return card.actions
+
+
+def resolve(query: ActionQuery, card: ActionCard) -> tuple[int, int]:
+    """The head's indices of a query's actor and action."""
+    usual, labels = query.canonical(), card.labels
+    pair = (
+        _index(usual.actor, labels.objects, "actor"),
+        _index(usual.action, labels.actions, "action"),
+    )
+    if card.design.objective in ("cartesian", "hierarchical") and pair not in labels.pairs:
+        raise InputError(f"This {card.design.objective} head was never shown {query}.")
+    return pair
+
+
+def _index(name: str, known: Sequence[str], what: str) -> int:
+    if name not in known:
+        near = [each for each in known if name in each.split()] or get_close_matches(name, known)
+        hint = f"Did you mean {' or '.join(near)}?" if near else f"It knows: {', '.join(known)}."
+        raise InputError(f"The model knows no {what} {name!r}. {hint}")
+    return known.index(name)

@@ -1,0 +1,44 @@
+"""The Actor-Action data set (Xu et al. 2015), as it is published."""
+
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import h5py
+import numpy as np
+
+from stream_hoi.errors import InputError
+from stream_hoi.training.examples import Example, Thing
+
+ACTORS = ("adult", "baby", "ball", "bird", "car", "cat", "dog")
+ACTIONS = ("climb", "crawl", "eat", "fly", "jump", "roll", "run", "walk", "none")
+
+
+def read_a2d(listing: Path, *, test: bool) -> list[Example]:
+    """`videoset.csv` has a video in its first column, and 1 in its last if that is for testing."""
+    examples = []
+    for video, *_, split in filter(None, csv.reader(listing.read_text().splitlines())):
+        if (split.strip() == "1") == test:
+            files = sorted((listing.parent / "Annotations/mat" / video).glob("*.mat"))
+            things = tuple(thing for file in files for thing in _things(file))
+            frames = tuple(int(file.stem) - 1 for file in files)
+            clip = listing.parent / "clips320H" / f"{video}.mp4"
+            examples += [Example(clip, (), group=video, things=things, frames=frames)] * bool(files)
+    return examples
+
+
+def _things(file: Path) -> Iterator[Thing]:
+    """A file is named for its frame, from 1. An id is ten times the actor plus the action."""
+    try:
+        with h5py.File(file) as stored:
+            ids, masks = np.ravel(stored["id"]).astype(int), np.array(stored["reMask"], np.uint8)
+    except (OSError, KeyError) as error:
+        raise InputError(f"Cannot read {file} as an A2D annotation: {error}") from error
+    for number, transposed in zip(ids, masks.reshape(-1, *masks.shape[-2:]), strict=True):
+        mask = np.ascontiguousarray(transposed.T)
+        x, y, width, height = cv2.boundingRect(mask)
+        contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        outline = tuple(tuple(contour.ravel().tolist()) for contour in contours)
+        actor, action = ACTORS[number // 10 - 1], ACTIONS[number % 10 - 1]
+        yield Thing(actor, (x, y, x + width, y + height), outline, action, int(file.stem) - 1)
