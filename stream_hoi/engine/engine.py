@@ -27,7 +27,7 @@ REGION_FIELDS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Engine:
     description: str
     manifest: Manifest

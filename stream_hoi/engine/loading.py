@@ -20,6 +20,7 @@ from stream_hoi.engine.records import EncodedQueries
 from stream_hoi.engine.tensorrt import LANES, TensorRtRuntime
 from stream_hoi.errors import EngineError, InputError
 from stream_hoi.queries import parse_queries
+from stream_hoi.video.hardware import nvdec
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -31,6 +32,7 @@ def load_engine(path: Path | None = None, runtime: str | None = None) -> Engine:
     """Load an engine file, or run a model folder with `runtime` or the best one at hand."""
     if runtime not in (None, *RUNTIMES):
         raise InputError(f"The runtime is one of {', '.join(RUNTIMES)}, not {runtime!r}.")
+    nvdec()
     path = path or DEFAULT_MODEL
     if not path.exists():
         raise EngineError(f"The engine {path} does not exist.")

@@ -57,6 +57,8 @@ def relate(found: Sightings, labels: ActionLabels, count: int) -> list[Relations
 
     The roles do not say who the partner is, so only boxes that touch are paired.
     """
+    if not count:
+        return []
     scores, boxes = found.scores[:_MOST_RELATED], found.boxes[:_MOST_RELATED]
     active, passive = np.split(scores[:, None] * found.roles[:_MOST_RELATED], 2, axis=1)
     overlaps = pairwise_iou(boxes, boxes)

@@ -10,7 +10,6 @@ from stream_hoi.pipeline.interface import Detects, Results, Watcher
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.scheduler import Scheduler
 from stream_hoi.video.feed import Feed, Piece
-from stream_hoi.video.hardware import nvdec
 from stream_hoi.video.source import Source
 
 
@@ -24,7 +23,6 @@ class Detector(Detects):
     def __init__(
         self, engine: str | os.PathLike[str] | None = None, *, runtime: str | None = None
     ) -> None:
-        nvdec()
         loaded = load_engine(Path(engine) if engine else None, runtime)
         self.concurrency = loaded.lanes * loaded.manifest.profile.max_batch
         self.scheduler = Scheduler(loaded)

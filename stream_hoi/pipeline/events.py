@@ -1,15 +1,12 @@
 """Turns scores that flicker from frame to frame into starts and ends."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import Literal
 
 from stream_hoi.queries import ActionQuery, Query
 from stream_hoi.results import Event
-
-MIN_DURATION = 0.4
-"""Seconds above the threshold before an interaction starts."""
 
 HOLD = 0.5
 """Once started, an interaction goes on while it scores this share of the threshold."""
@@ -19,6 +16,9 @@ GRACE = 1.5
 
 Key = tuple[int, Query | ActionQuery]
 """A person's or an actor's track, and what they do."""
+
+Trigger = Callable[[Query | ActionQuery], tuple[float, float]]
+"""The score that starts a query's event, and for how many seconds it must hold."""
 
 
 @dataclass
@@ -33,14 +33,13 @@ class _Run:
 class EventDetector:
     """All durations are in seconds of video, so dropped frames do not change them."""
 
-    def __init__(self, threshold: float, ids: Iterator[int] | None = None) -> None:
-        self.threshold = threshold
+    def __init__(self) -> None:
         self._runs: dict[Key, _Run] = {}
-        self._ids = ids or count(1)
+        self._ids = count(1)
         self._time = 0.0
         self._pace = 0.0
 
-    def update(self, time: float, scores: Mapping[Key, float]) -> list[Event]:
+    def update(self, time: float, scores: Mapping[Key, float], trigger: Trigger) -> list[Event]:
         """Take one frame's scores. Those below HOLD times the threshold may be left out."""
         step, self._time = time - self._time, time
         # A long wait is a gap in the footage, unless frames always come that slowly.
@@ -49,19 +48,19 @@ class EventDetector:
         events = self.close() if is_gap else []
 
         for key, run in list(self._runs.items()):
-            score = scores.get(key, 0.0)
-            if score >= HOLD * self.threshold:
+            score, (threshold, duration) = scores.get(key, 0.0), trigger(key[1])
+            if score >= HOLD * threshold:
                 run.last, run.best = time, max(run.best, score)
-                run.evidence += step if score >= self.threshold else 0.0
+                run.evidence += step if score >= threshold else 0.0
             else:
                 run.evidence -= step
-            if run.id is None and run.evidence >= MIN_DURATION - 1e-6:
+            if run.id is None and run.evidence >= max(duration, 2e-6) - 1e-6:
                 run.id = next(self._ids)
                 events.append(_event("start", key, run))
-            elif time - run.last > GRACE or (run.id is None and run.evidence < -MIN_DURATION):
+            elif time - run.last > GRACE or (run.id is None and run.evidence < -duration):
                 events += self._end([key])
         for key, score in scores.items():
-            if score >= self.threshold:
+            if score >= trigger(key[1])[0]:
                 self._runs.setdefault(key, _Run(time, time, score))
         return events
 

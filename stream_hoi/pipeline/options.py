@@ -1,11 +1,35 @@
 """What a caller can set for one stream."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
 
 from stream_hoi.errors import InputError
 from stream_hoi.queries import ActionQuery, Query
-from stream_hoi.results import MAX_CANDIDATES
+from stream_hoi.results import MAX_CANDIDATES, Box
+
+MIN_DURATION = 0.4
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What can be set for one query."""
+
+    threshold: float | None = None
+    min_duration: float = MIN_DURATION
+    """Seconds above the threshold before an event starts."""
+    zone: tuple[tuple[float, float], ...] = ()
+    """A polygon, in fractions of the frame's width and height. With none, the whole frame."""
+
+    def covers(self, box: Box, size: tuple[int, int]) -> bool:
+        """Whether someone stands in the zone: the middle of their box's bottom edge is in it."""
+        if not self.zone:
+            return True
+        feet = (box[0] + box[2]) / 2 / size[0], box[3] / size[1]
+        return cv2.pointPolygonTest(np.array(self.zone, np.float32), feet, False) >= 0
 
 
 @dataclass(frozen=True)
@@ -23,6 +47,11 @@ class Options:
     """Gives each action a mask."""
     relationships: int = 0
     """How many of each frame's best relationships between any two objects to report."""
+    rules: Mapping[Query | ActionQuery, Rule] = field(default_factory=dict)
+
+    @property
+    def needs_actors(self) -> bool:
+        return bool(self.actions or self.relationships)
 
     def __post_init__(self) -> None:
         if self.masks and not self.actions:

@@ -5,15 +5,16 @@ from collections import deque
 
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.manifest import MAX_BATCH_QUERIES
-from stream_hoi.engine.records import EncodedQueries
 from stream_hoi.errors import EngineError
-from stream_hoi.pipeline.actors import require_actions
 from stream_hoi.pipeline.analyser import run_together
+from stream_hoi.pipeline.brief import Brief
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.stream import Stream
 from stream_hoi.video.source import Source
 
-Batch = dict[Stream, EncodedQueries]
+Batch = dict[Stream, Brief]
+
+_TICK = 1.0  # How often streams are checked for having stalled.
 
 
 class Scheduler:
@@ -25,7 +26,11 @@ class Scheduler:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+        self.problem = ""
+        """Why the engine's last batch failed. Empty if it did not."""
+        self._streams: set[Stream] = set()
         self._waiting: deque[Stream] = deque()
+        self._briefing = threading.Lock()
         self._changed = threading.Condition()
         self._closed = False
         self._workers = [
@@ -35,20 +40,30 @@ class Scheduler:
         for worker in self._workers:
             worker.start()
 
-    def prepare(self, options: Options) -> None:
-        """Do the slow part of `open` on this thread, so that no other stream waits for it."""
-        self.engine.encode(options.queries)
-        if options.actions or options.relationships:
-            require_actions(self.engine.manifest.card)
-            self.engine.action_runtime()
-
     def open(self, source: Source, options: Options) -> Stream:
         if self._closed:
             raise EngineError("The detector has been closed.")
-        self.prepare(options)
-        stream = Stream(source, options, self.engine, self._wake)
+        with self._briefing:
+            stream = Stream(source, Brief.of(self.engine, options), self._wake)
+            self._streams.add(stream)
         self._give_back([stream])
         return stream
+
+    def check(self, options: Options) -> None:
+        """Raise InputError if the engine cannot serve these options."""
+        Brief.of(self.engine, options)
+
+    def change(self, stream: Stream, options: Options) -> None:
+        with self._briefing:
+            stream.brief = Brief.of(self.engine, options)
+
+    def swap(self, engine: Engine) -> None:
+        """Move every stream to another engine or, if it cannot serve one of them, none."""
+        with self._briefing:
+            briefs = {s: Brief.of(engine, s.brief.options) for s in self._streams.copy()}
+            self.engine, self.problem = engine, ""
+            for stream, brief in briefs.items():
+                stream.brief = brief
 
     def close(self) -> None:
         with self._changed:
@@ -64,31 +79,43 @@ class Scheduler:
             self._changed.notify_all()
 
     def _work(self) -> None:
-        while batch := self._take():
-            try:
-                run_together(self.engine, (s.turn(queries) for s, queries in batch.items()))
-            except Exception as error:
-                for stream in batch:
-                    stream.abort(error)
-            self._give_back(list(batch))
+        while not self._closed:
+            if batch := self._take():
+                self._run(batch)
+                self._give_back(list(batch))
+
+    def _run(self, batch: Batch) -> None:
+        engine, has_frames = next(iter(batch.values())).engine, any(s.has_frame for s in batch)
+        try:
+            run_together(engine, (stream.turn(brief) for stream, brief in batch.items()))
+        except Exception as error:
+            self.problem = str(error) or repr(error)
+            for stream in batch:
+                stream.abort(error)
+        else:
+            self.problem = "" if has_frames else self.problem
 
     def _take(self) -> Batch:
-        """Wait for streams that are ready, and take them out of line. Empty once closed."""
+        """Wait a while for streams that are ready, and take them out of line."""
         batch: Batch = {}
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or any(s.ready for s in self._waiting))
-            for stream in [s for s in self._waiting if s.ready and not self._closed]:
-                queries = stream.queries
-                total = sum(len(some.queries) for some in {queries, *batch.values()})
-                if (
-                    len(batch) < self.engine.manifest.profile.max_batch
-                    and total <= MAX_BATCH_QUERIES
-                ):
-                    batch[stream] = queries
+            self._changed.wait_for(
+                lambda: self._closed or any(s.ready for s in self._waiting), _TICK
+            )
+            for stream in [stream for stream in self._waiting if stream.ready]:
+                if _fits(brief := stream.brief, list(batch.values())):
+                    batch[stream] = brief
                     self._waiting.remove(stream)
         return batch
 
     def _give_back(self, streams: list[Stream]) -> None:
         with self._changed:
             self._waiting.extend(stream for stream in streams if not stream.done)
+            self._streams -= {stream for stream in streams if stream.done}
             self._changed.notify_all()
+
+
+def _fits(brief: Brief, others: list[Brief]) -> bool:
+    queries = sum(len(asked.queries) for asked in {each.asked for each in (brief, *others)})
+    room = len(others) < brief.engine.manifest.profile.max_batch and queries <= MAX_BATCH_QUERIES
+    return room and all(other.engine is brief.engine for other in others)

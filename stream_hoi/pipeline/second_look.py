@@ -46,7 +46,7 @@ class Crop:
     side: int
 
     def patches(self, frame: Frame) -> Patches:
-        pixels = frame.rgb()[self.top : self.top + self.side, self.left : self.left + self.side]
+        pixels = frame.pixels[self.top : self.top + self.side, self.left : self.left + self.side]
         how = cv2.INTER_AREA if self.side > SIDE else cv2.INTER_CUBIC
         return Patches.of(cv2.resize(pixels, (SIDE, SIDE), interpolation=how))
 

@@ -1,21 +1,22 @@
 """One source on its way through the engine."""
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from time import monotonic
-from typing import Any
 
 from stream_hoi.channel import Channel
-from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.records import Detections, EncodedQueries, Request
+from stream_hoi.engine.records import Detections, Request
 from stream_hoi.pipeline.analyser import Analyser
-from stream_hoi.pipeline.options import Options
-from stream_hoi.queries import Query, parse_queries
+from stream_hoi.pipeline.brief import Brief
+from stream_hoi.pipeline.interpreter import Interpreter
 from stream_hoi.results import FrameResult
-from stream_hoi.video.frame import Frame, Patches
+from stream_hoi.video.frame import Frame
 from stream_hoi.video.source import Source
 from stream_hoi.video.timeline import RateLimit
+
+STALL = 8.0
+"""Seconds without a frame after which a live stream's open events are ended."""
 
 _FRAMES_AHEAD = 3
 _RESULTS_AHEAD = 8
@@ -27,44 +28,31 @@ class Analysed:
     result: FrameResult
 
 
-@dataclass(frozen=True)
-class _Waiting:
-    frame: Frame
-    patches: Patches | None
-    damaged: int
-
-
 class Stream:
     """A thread decodes the source, a scheduler's worker analyses it, and the caller iterates.
 
     A live source keeps only its newest frame waiting. Any other source is slowed instead.
     """
 
-    def __init__(
-        self, source: Source, options: Options, engine: Engine, wake: Callable[[], None]
-    ) -> None:
+    def __init__(self, source: Source, brief: Brief, wake: Callable[[], None]) -> None:
         self.source = source
-        self._engine = engine
+        self.brief = brief
+        """Applies from the next frame analysed. Events about a query that is gone are ended."""
         self._wake = wake
-        self._interrupted = False
-        self._queries = engine.encode(options.queries)
-        self._analyser = Analyser(engine.manifest, options)
-        self._rate = RateLimit(options.fps)
+        self._analyser, self._interpreter = Analyser(), Interpreter(source.name)
         capacity = 1 if source.live else _FRAMES_AHEAD
-        self._frames: Channel[_Waiting] = Channel(capacity, lossy=source.live, on_change=wake)
+        self._frames: Channel[tuple[Frame, int]] = Channel(
+            capacity, lossy=source.live, on_change=wake
+        )
         self._results: Channel[Analysed] = Channel(_RESULTS_AHEAD, on_change=wake)
+        self._lost_at: float | None = None
         self._last: Analysed | None = None
         self._failure: Exception | None = None
-        self._decoder = threading.Thread(target=self._decode, name="decode", daemon=True)
-        self._decoder.start()
+        threading.Thread(target=self._decode, name="decode", daemon=True).start()
 
     def __iter__(self) -> Iterator[Analysed]:
         """Results in order. Ends with the source, or raises what went wrong with it."""
         return iter(self._results)
-
-    def set_queries(self, queries: Iterable[str | Query]) -> None:
-        """Applies from the next frame analysed. Events about a query that is gone are ended."""
-        self._queries = self._engine.encode(parse_queries(queries))
 
     def stop(self) -> None:
         """Read no more. Iterating still gives what is pending and the ends of open events."""
@@ -75,29 +63,27 @@ class Stream:
         self._results.close(discard=True)
         self.stop()
 
-    def join(self, timeout: float) -> None:
-        self._decoder.join(timeout)
-
     def _decode(self) -> None:
+        rate = RateLimit(None)
         try:
             for frame in self.source:
                 if self._frames.closed:
                     break
                 if frame is None:
-                    self._interrupted = True
+                    self._lost_at = monotonic()
                     self._wake()
-                elif self._rate.admits(frame.time):
-                    # A live frame may yet be dropped, so it is scaled only once it is taken.
-                    patches = None if self.source.live else self._patches(frame)
-                    self._interrupted = False
-                    self._frames.put(_Waiting(frame, patches, self.source.damaged))
+                    continue
+                self._lost_at = monotonic() + STALL if self.source.live else None
+                if rate.fps != self.brief.options.fps:
+                    rate = RateLimit(self.brief.options.fps)
+                if rate.admits(frame.time):
+                    if not self.source.live:  # A live frame may yet be dropped.
+                        frame.patches(self.brief.engine.manifest.profile.size)
+                    self._frames.put((frame, self.source.damaged))
         except Exception as error:
             self._frames.close(error)
         else:
             self._frames.close()
-
-    def _patches(self, frame: Frame) -> Patches:
-        return frame.patches(self._engine.manifest.profile.size)
 
     # The rest is for the scheduler, which lets one worker at a time have the stream.
 
@@ -106,39 +92,33 @@ class Stream:
         return self._results.closed
 
     @property
-    def ready(self) -> bool:
-        """Whether a turn would finish without waiting."""
-        has_work = len(self._frames) > 0 or self._frames.closed or self._interrupted
-        return has_work and not self._results.full
+    def has_frame(self) -> bool:
+        return len(self._frames) > 0
 
     @property
-    def queries(self) -> EncodedQueries:
-        return self._queries
+    def ready(self) -> bool:
+        """Whether a turn would finish without waiting."""
+        lost = (lost_at := self._lost_at) is not None and lost_at <= monotonic()
+        return (self.has_frame or self._frames.closed or lost) and not self._results.full
 
-    def turn(self, queries: EncodedQueries) -> Generator[Request, Detections, None]:
+    def turn(self, brief: Brief) -> Generator[Request, Detections, None]:
         """Analyse the next frame. A turn may go to ending events instead."""
-        if self._interrupted and not len(self._frames):
-            self._interrupted = False
+        if not self.has_frame and not self._frames.closed:
+            self._lost_at = None
             return self._close_events()
         try:
             if (waiting := self._frames.get()) is None:
                 return self._end(self._failure)
-            patches = waiting.patches or self._patches(waiting.frame)
-            found = yield from self._analyser.analyse(waiting.frame, patches, queries)
+            frame, damaged = waiting
+            found = yield from self._analyser.analyse(frame, brief)
+            result = self._interpreter.interpret(frame, found, brief)
         except Exception as error:
             return self._end(error)
-        return self._report(waiting, found, queries)
-
-    def _report(self, waiting: _Waiting, found: Detections, queries: EncodedQueries) -> None:
-        frame = waiting.frame
-        result = replace(
-            self._analyser.interpret(self.source.name, frame, found, queries),
-            dropped=self._frames.dropped,
-            damaged=waiting.damaged,
-            delay=round(monotonic() - frame.arrived, 4) if self.source.live else 0.0,
-        )
+        delay = round(monotonic() - frame.arrived, 4) if self.source.live else 0.0
+        result = replace(result, dropped=self._frames.dropped, damaged=damaged, delay=delay)
         self._last = Analysed(frame, result)
         self._results.put(self._last)
+        return None
 
     def abort(self, error: Exception) -> None:
         """End with an error at the next turn, which has room for the closing result."""
@@ -151,9 +131,8 @@ class Stream:
         self.stop()
 
     def _close_events(self) -> None:
-        if (events := self._analyser.close()) and self._last:
-            nothing: dict[str, Any] = dict.fromkeys(
-                ("interactions", "actions", "relationships"), ()
+        if (events := self._interpreter.close()) and self._last:
+            empty = replace(self._last.result, interactions=(), actions=(), relationships=())
+            self._results.put(
+                Analysed(self._last.frame, replace(empty, events=events, closing=True))
             )
-            closing = replace(self._last.result, events=events, closing=True, **nothing)
-            self._results.put(Analysed(self._last.frame, closing))

@@ -1,11 +1,13 @@
 """Runs an engine over a data set, as `detect --threshold 0` would, and measures the result."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.records import Detections, EncodedQueries
+from stream_hoi.engine.records import Detections
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.analyser import Analyser, run_together
+from stream_hoi.pipeline.brief import Brief
 from stream_hoi.pipeline.candidates import rank
 from stream_hoi.pipeline.options import Options
 from stream_hoi.progress import track
@@ -26,10 +28,12 @@ def evaluate(engine: Engine, dataset: Dataset, options: Options) -> dict[str, Me
     if len(dataset.queries) > MAX_QUERIES:
         raise InputError(f"{dataset.name} has more than the limit of {MAX_QUERIES} interactions.")
     check_files(examples)
-    asked, seen = engine.encode(dataset.queries), []
+    brief, seen = Brief.of(engine, replace(options, queries=dataset.queries)), []
     for example in track(examples, dataset.name):
-        frames = analysed(engine, example, asked, options)
-        ranked = {frame.index: rank(found, asked, floor=0, limit=None) for frame, found in frames}
+        frames = analysed(example, brief)
+        ranked = {
+            frame.index: rank(found, brief.asked, floor=0, limit=None) for frame, found in frames
+        }
         seen.append(Observation(example, ranked))
     return measure(dataset, seen)
 
@@ -42,16 +46,14 @@ def check_files(examples: Sequence[Example]) -> None:
         )
 
 
-def analysed(
-    engine: Engine, example: Example, asked: EncodedQueries, options: Options
-) -> Iterator[tuple[Frame, Detections]]:
-    analyser, rate = Analyser(engine.manifest, options), RateLimit(options.fps)
+def analysed(example: Example, brief: Brief) -> Iterator[tuple[Frame, Detections]]:
+    analyser, rate = Analyser(), RateLimit(brief.options.fps)
     annotated = {triplet.frame for triplet in example.triplets or ()} | set(example.frames)
     source, last = open_source(example.path), -1
     # Annotations count frames from the start of the file, which a seek would lose.
     for frame in source if annotated else source.between(example.start, example.end):
         if frame.index in annotated or (rate.admits(frame.time) and not example.frames):
-            patches, last = frame.patches(engine.manifest.profile.size), frame.index
-            yield frame, run_together(engine, [analyser.analyse(frame, patches, asked)])[0]
+            last = frame.index
+            yield frame, run_together(brief.engine, [analyser.analyse(frame, brief)])[0]
     if last < max(annotated, default=0):
         raise InputError(f"{example.path} ends before the frames that are labelled.")

@@ -54,6 +54,7 @@ class Frame:
     arrived: float = field(default_factory=monotonic)
     before: "Frame | None" = None
     """The frame that was decoded just before. It has no `before` of its own."""
+    _scaled: dict[int, Patches] = field(default_factory=dict, init=False)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -63,6 +64,11 @@ class Frame:
     def rgb(self, size: tuple[int, int] | None = None) -> NDArray[np.uint8]:
         """Upright pixels [height, width, 3], scaled and converted from any format in one step."""
         return self._converted(size or self.size, "rgb24", "BICUBIC")
+
+    @cached_property
+    def pixels(self) -> NDArray[np.uint8]:
+        """`rgb` at full size, converted once."""
+        return self.rgb()
 
     def grey(self, size: tuple[int, int]) -> NDArray[np.uint8]:
         return np.ascontiguousarray(self._converted(size, "gray", "AREA"))
@@ -79,9 +85,12 @@ class Frame:
         return np.rot90(converted.to_ndarray().view(np.uint8), self._quarter_turns)
 
     def patches(self, long_side: int = CANVAS) -> Patches:
-        scale = long_side / max(self.size)
-        width, height = (max(1, round(side * scale)) for side in self.size)
-        return Patches.of(self.rgb((width, height)))
+        """They are kept, so one thread can scale a frame ahead of the one that needs it."""
+        if long_side not in self._scaled:
+            scale = long_side / max(self.size)
+            width, height = (max(1, round(side * scale)) for side in self.size)
+            self._scaled[long_side] = Patches.of(self.rgb((width, height)))
+        return self._scaled[long_side]
 
     @cached_property
     def _quarter_turns(self) -> int:

@@ -3,12 +3,12 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from stream_hoi.errors import InputError
 from stream_hoi.video.frame import Frame
-from stream_hoi.video.source import Container, open_source
+from stream_hoi.video.source import Container
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +23,11 @@ class Reconnecting:
 
     live = True
 
-    def __init__(self, name: str, url: str) -> None:
+    def __init__(self, name: str, connect: Callable[[], Container]) -> None:
         self.name = name
         self.problem = "Not connected yet."
-        self._url = url
+        self.reconnects = 0
+        self._open = connect
         self._stopped = threading.Event()
         self._connection: Container | None = None
         self._damaged_before = 0
@@ -47,6 +48,8 @@ class Reconnecting:
                     last, delay = frame, _FIRST_RETRY
                     self._report("")
                     yield frame
+                if self._connection and not self._connection.live:
+                    continue
                 self._report("The stream ended.")
             except InputError as error:
                 self._report(str(error))
@@ -57,11 +60,12 @@ class Reconnecting:
     def _connect(self, last: Frame | None) -> Iterator[Frame]:
         """One connection's frames, numbered and timed as a continuation of the `last` one."""
         self._damaged_before, self._connection = self.damaged, None
-        self._connection = source = open_source(self._url)
+        self._connection = source = self._open()
         started, offset, first = 0.0, 0.0, last.index + 1 if last else 0
         for frame in source:
             if frame.index == 0:
                 started = frame.arrived
+                self.reconnects += bool(last and self.problem)
                 offset = last.time + started - last.arrived if last else 0.0
             if not source.live:
                 self._stopped.wait(started + frame.time - time.monotonic())

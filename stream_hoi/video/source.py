@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
+from urllib.parse import quote
 
 import av
 from av import VideoStream
@@ -22,6 +23,10 @@ from stream_hoi.video.timeline import DEFAULT_STEP
 _TIMEOUT = (10.0, 4.0)  # To open and to read. FFmpeg gives up after about twice these.
 _WEBCAM = re.compile(r"(?:/dev/video)?(\d+)")
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
+_LOGIN = re.compile(r"(?P<before>\w+://[^:/]*:)(?!\d+/)(?P<password>.*)(?P<after>@[^@]*)")
+
+NETWORK_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
+_CARRIERS = ("tcp", "tls", "udp", "rtp", "crypto")
 
 # Pushed bytes must not be a playlist, which would make FFmpeg open the files or URLs it lists.
 _SELF_CONTAINED = {
@@ -117,6 +122,9 @@ class Container:
         except av.error.InvalidDataError:
             cause = "it is not a video or image, or is damaged"
             raise InputError(f"Cannot read {self.name}: {cause}.") from None
+        except av.error.HTTPUnauthorizedError:
+            hint = "In the URL, write a password's % as %25 and its / as %2F"
+            raise InputError(f"Cannot read {self.name}: it refused the login. {hint}.") from None
         except av.FFmpegError as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror}.") from None
         except InputError as error:
@@ -130,8 +138,10 @@ def open_source(location: str | os.PathLike[str], name: str | None = None) -> Co
     if _URL.match(location):
         is_web = location.lower().startswith(("http:", "https:", "file:"))
         options = {} if is_web else {"rtsp_transport": "tcp", "analyzeduration": "500000"}
+        if is_network(location):  # What it sends must not lead FFmpeg to this machine's files.
+            options["protocol_whitelist"] = ",".join([*NETWORK_SCHEMES, *_CARRIERS])
         live = None if is_web else True
-        return Container(name, location, live, options=options, timeout=_TIMEOUT)
+        return Container(name, _escaped(location), live, options=options, timeout=_TIMEOUT)
     if not is_file(location) and (webcam := _WEBCAM.fullmatch(location)):
         if sys.platform == "darwin":
             return Container(name, webcam[1], True, format="avfoundation")
@@ -152,8 +162,25 @@ def open_bytes(name: str, reader: io.IOBase, live: bool) -> Container:
     return Container(name, reader, live, options=_SELF_CONTAINED | quick)
 
 
+def is_network(location: str) -> bool:
+    return location.lower().startswith(tuple(f"{scheme}://" for scheme in NETWORK_SCHEMES))
+
+
 def without_secrets(location: str) -> str:
     """A URL without its user, password and query string. Anything else is returned as it is."""
     if scheme := _URL.match(location):
-        return scheme[0] + location[scheme.end() :].rpartition("@")[2].partition("?")[0]
+        public = location[scheme.end() :].rpartition("@")[2].partition("?")[0]
+        return scheme[0] + re.sub(r"(?i)(pass(word)?|pwd)=[^&/]*", r"\1=", public)
     return location
+
+
+def _escaped(url: str) -> str:
+    """The URL with its password percent-encoded, if it was typed as it is."""
+    if not (parts := _LOGIN.fullmatch(url)):
+        return url
+    is_encoded = re.fullmatch(r"([^%@/#?]|%[0-9a-fA-F]{2})*", parts["password"])
+    return (
+        url
+        if is_encoded
+        else f"{parts['before']}{quote(parts['password'], safe='')}{parts['after']}"
+    )

@@ -37,12 +37,12 @@ class RateLimit:
     """Admits the first frame of each 1/fps seconds of video."""
 
     def __init__(self, fps: float | None) -> None:
-        self._fps = fps
+        self.fps = fps
         self._slot = -1
 
     def admits(self, time: float) -> bool:
-        if self._fps is None:
+        if self.fps is None:
             return True
         # Containers round stamps, so a frame due on the boundary can come a little before it.
-        previous, self._slot = self._slot, math.floor((time + 1e-3) * self._fps)
+        previous, self._slot = self._slot, math.floor((time + 1e-3) * self.fps)
         return self._slot > previous

@@ -17,8 +17,9 @@ from stream_hoi.engine.build import build
 from stream_hoi.engine.loading import load_engine
 from stream_hoi.engine.manifest import Profile
 from stream_hoi.pipeline.analyser import Analyser, run_together
+from stream_hoi.pipeline.brief import Brief
 from stream_hoi.pipeline.options import Options
-from stream_hoi.queries import parse_queries
+from stream_hoi.queries import parse_actions, parse_queries
 from stream_hoi.video.frame import Frame
 
 PROFILES = Path(__file__).parents[2] / "engines"
@@ -26,11 +27,14 @@ PROFILES = Path(__file__).parents[2] / "engines"
 
 def stream(engine, size):
     """Three frames' raw detections: a full pass, then two that reuse tokens and the window."""
-    analyser = Analyser(engine.manifest, Options())
-    asked = engine.encode(parse_queries([media.PHOTOGRAPHING, "person wearing a long coat"]))
+    queries = parse_queries([media.PHOTOGRAPHING, "person wearing a long coat"])
+    analyser, brief = (
+        Analyser(),
+        Brief.of(engine, Options(queries, actions=parse_actions("person:stand"))),
+    )
     for index, picture in enumerate(media.scene(3, size)):
         frame = Frame(index, index / 2, Raw("rgb24", *size, picture.tobytes()).picture())
-        yield from run_together(engine, [analyser.analyse(frame, frame.patches(), asked)])
+        yield from run_together(engine, [analyser.analyse(frame, brief)])
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +56,9 @@ def test_the_exported_graph_matches_pytorch(exported, reference, size):
         np.testing.assert_allclose(ours.scores, theirs.scores, atol=2e-3)
         np.testing.assert_allclose(ours.person_boxes[0], theirs.person_boxes[0], atol=0.1)
         np.testing.assert_allclose(ours.entry, theirs.entry, atol=1e-2)
+        np.testing.assert_allclose(
+            ours.actors.objects.max(0), theirs.actors.objects.max(0), atol=5e-3
+        )
 
 
 def test_int8_stays_near_pytorch(engine, reference):

@@ -32,14 +32,14 @@ def test_the_plan_holds_the_backbone_in_half_precision(built):
 def test_a_cut_off_plan_names_the_command_that_rebuilds_it(built, tmp_path):
     shutil.copytree(companion(built), companion(file := tmp_path / "model.plan"))
     file.write_bytes(b"cut off")
-    complaint = stream_hoi("serve", "--engine", file, status=1).stderr
+    complaint = stream_hoi("serve", "--port", 0, "--engine", file, status=1).stderr
     assert "cut off" in complaint
     assert f"stream-hoi build [MODEL_DIR] --output {file}" in complaint
 
 
 @pytest.mark.skipif(has_gpu, reason="There is a GPU.")
 def test_without_a_gpu_the_error_says_what_to_run_instead(built):
-    complaint = stream_hoi("serve", "--engine", built, status=1).stderr
+    complaint = stream_hoi("serve", "--port", 0, "--engine", built, status=1).stderr
     assert "needs an NVIDIA GPU" in complaint
     assert "To run on the CPU" in complaint
 

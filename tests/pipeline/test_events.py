@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,8 +10,14 @@ from stream_hoi.pipeline.events import EventDetector
 READ, SIT = Query("read", "book"), Query("sit on", "bed")
 
 
-def events_of(scores, fps=10):
-    detector = EventDetector(threshold=0.5)
+class Detector(EventDetector):
+    def __init__(self, threshold, duration=0.4):
+        super().__init__()
+        self.update = partial(self.update, trigger=lambda _: (threshold, duration))
+
+
+def events_of(scores, fps=10, duration=0.4):
+    detector = Detector(0.5, duration)
     events = [e for n, s in enumerate(scores) for e in detector.update(n / fps, {(1, READ): s})]
     return [(event.type, round(event.time, 2)) for event in events + detector.close()]
 
@@ -21,6 +29,11 @@ def test_a_flicker_starts_nothing():
 def test_a_score_between_the_two_levels_holds_an_event_but_starts_none():
     assert events_of([0.4] * 30) == []
     assert events_of([0.9] * 10 + [0.4] * 30 + [0] * 20) == [("start", 0), ("end", 3.9)]
+
+
+def test_an_event_waits_for_its_minimum_duration():
+    assert events_of([0.9] * 25, duration=3) == []
+    assert events_of([0.9] * 35, duration=3) == [("start", 0), ("end", 3.4)]
 
 
 def test_a_short_dip_is_one_event_and_a_long_one_is_two():
@@ -35,14 +48,14 @@ def test_the_frame_rate_does_not_change_an_event(fps):
 
 
 def test_a_jump_in_time_does_not_count_as_duration():
-    detector = EventDetector(threshold=0.5)
+    detector = Detector(0.5)
     times = [n / 10 for n in range(10)] + [61.0]
     _, end = [event for time in times for event in detector.update(time, {(1, READ): 0.9})]
     assert (end.type, end.time) == ("end", 0.9)
 
 
 def test_closing_spares_the_queries_to_keep():
-    detector = EventDetector(threshold=0.5)
+    detector = Detector(0.5)
     for time in (0, 1):
         detector.update(time, {(1, READ): 0.9, (1, SIT): 0.9})
     assert [event.verb for event in detector.close(keep={SIT})] == ["read"]
@@ -53,7 +66,7 @@ keys = st.tuples(st.integers(1, 2), st.sampled_from([READ, SIT]))
 
 @given(st.lists(st.tuples(st.floats(0.01, 2), st.dictionaries(keys, st.floats(0, 1))), max_size=60))
 def test_every_start_has_one_later_end(frames):
-    detector, time, events = EventDetector(threshold=0.3), 0.0, []
+    detector, time, events = Detector(0.3), 0.0, []
     for step, scores in frames:
         events += detector.update(time := time + step, scores)
     events += detector.close()

@@ -11,6 +11,7 @@ from stream_hoi.boxes import pairwise_iou
 from stream_hoi.card import ActionLabels
 from stream_hoi.engine.engine import Engine
 from stream_hoi.pipeline.actors import Sightings, relate, require_actions, sight
+from stream_hoi.pipeline.brief import Brief
 from stream_hoi.pipeline.masks import segment
 from stream_hoi.pipeline.options import Options
 from stream_hoi.progress import track
@@ -44,10 +45,11 @@ def evaluate_actions(
             for names, i in zip((labels.objects, labels.actions), labels.pairs[0], strict=True)
         )
     )
-    options, masks, seen = Options(fps=fps, exact=True, actions=(anything,)), _Masks(labels), []
+    brief = Brief.of(engine, Options(fps=fps, exact=True, actions=(anything,)))
+    masks, seen = _Masks(labels), []
     for example in track(examples, dataset.name):
         frames = {}
-        for frame, found in analysed(engine, example, engine.encode(()), options):
+        for frame, found in analysed(example, brief):
             assert found.actors is not None
             frames[frame.index] = sightings = sight(found.actors, frame.size)
             masks.add(frame, sightings, found.actors.person_mask, example.things_in(frame.index))

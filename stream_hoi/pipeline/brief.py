@@ -1,0 +1,51 @@
+"""A stream's options, worked out for one engine."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from stream_hoi.engine.engine import Engine
+from stream_hoi.engine.records import EncodedQueries
+from stream_hoi.errors import InputError
+from stream_hoi.pipeline.actors import require_actions, resolve
+from stream_hoi.pipeline.options import Options, Rule
+from stream_hoi.queries import ActionQuery, Query
+
+_USUAL = Rule()
+
+
+@dataclass(frozen=True, eq=False)
+class Brief:
+    """Making one is slow and can be refused. Handing it to a running stream is neither."""
+
+    engine: Engine
+    options: Options
+    asked: EncodedQueries
+    actions: dict[ActionQuery, tuple[int, int]]
+    """The action head's indices of each one's actor and action."""
+
+    @classmethod
+    def of(cls, engine: Engine, options: Options) -> Self:
+        actions = {}
+        if options.needs_actors:
+            head = require_actions(engine.manifest.card)
+            if options.relationships and not head.labels.predicates:
+                raise InputError("This model's action head was not trained on relationships.")
+            actions = {query: resolve(query, head) for query in options.actions}
+            engine.action_runtime()
+        return cls(engine, options, engine.encode(options.queries), actions)
+
+    def rule(self, query: Query | ActionQuery) -> Rule:
+        return self.options.rules.get(query, _USUAL)
+
+    def threshold(self, query: Query | ActionQuery) -> float:
+        """The lowest score that is reported."""
+        given = (self.rule(query).threshold, self.options.threshold, self._calibrated(query))
+        return next(threshold for threshold in given if threshold is not None)
+
+    def trigger(self, query: Query | ActionQuery) -> tuple[float, float]:
+        """The score that starts an event, and for how many seconds it must hold."""
+        return self.threshold(query) or self._calibrated(query), self.rule(query).min_duration
+
+    def _calibrated(self, query: Query | ActionQuery) -> float:
+        card = self.engine.manifest.card
+        return require_actions(card).threshold if isinstance(query, ActionQuery) else card.threshold
