@@ -10,7 +10,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from stream_hoi.errors import EngineError, InputError, ServerError, StreamHoiError
-from stream_hoi.results import Action, Event, FrameResult, Interaction, Mask, Relationship
+from stream_hoi.results import (
+    Action,
+    Event,
+    FrameResult,
+    Interaction,
+    LoggedEvent,
+    Mask,
+    Relationship,
+)
 
 if TYPE_CHECKING:
     from stream_hoi.pipeline.detector import Detector
@@ -29,6 +37,7 @@ __all__ = [
     "FrameResult",
     "InputError",
     "Interaction",
+    "LoggedEvent",
     "Mask",
     "Query",
     "Raw",

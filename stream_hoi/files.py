@@ -8,12 +8,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_data_path
 
 
 def cache_folder() -> Path:
     """Engines and features. Everything in it can be made again."""
     return Path(os.environ.get("STREAM_HOI_CACHE") or user_cache_path("stream-hoi"))
+
+
+def data_folder(port: int) -> Path:
+    """Where the server on a port keeps its events and cameras, unless it is told another place."""
+    return user_data_path("stream-hoi") / str(port)
 
 
 def fingerprint(*parts: str | bytes) -> str:

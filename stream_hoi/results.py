@@ -91,6 +91,35 @@ class Event:
 
 
 @dataclass(frozen=True)
+class LoggedEvent:
+    """A start or an end, as a server stores and announces it."""
+
+    id: int
+    """Rises by each one stored, so a subscriber can resume after it. 0 if it is not stored."""
+    type: Literal["start", "end"]
+    start_id: int
+    """The start's `id`, which also names its snapshot."""
+    camera: str
+    actor: str
+    verb: str
+    object: str
+    track: int
+    score: float
+    started: float
+    """Seconds since 1970, UTC."""
+    ended: float | None = None
+    stored: bool = True
+
+    @property
+    def phrase(self) -> str:
+        """The query that it answers: `verb:object`, or `actor:action`."""
+        return f"{self.verb}:{self.object}" if self.object else f"{self.actor}:{self.verb}"
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+
+@dataclass(frozen=True)
 class FrameResult:
     source: str
     frame: int

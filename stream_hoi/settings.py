@@ -32,7 +32,12 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            faults = (
+                f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}".lstrip(
+                    ": "
+                ).rstrip(".")
+                for e in error.errors()
+            )
             raise InputError(f"{origin}: {'; '.join(faults)}.") from None
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 import media
-from programs import Server
+from programs import RtspCamera, Server, free_port
 from stream_hoi import Detector
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
@@ -39,6 +39,13 @@ def engine(detector):
 def server(detector):
     with Server() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def rtsp(tmp_path_factory):
+    """The URL of a real camera that shows the photographer."""
+    with RtspCamera(tmp_path_factory.mktemp("rtsp"), media.scene(10), free_port()) as camera:
+        yield camera.url
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from fractions import Fraction
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
 
@@ -94,6 +95,45 @@ class Server(Program):
     def __init__(self, *arguments):
         super().__init__(*COMMAND, "serve", "--runtime", "openvino", "--port", 0, *arguments)
         self.address = self.says(r"Listening on (\S+)")[1]
+        self.page = self.says(r"The page is at (\S+)")[1]
+
+
+class Broker(Program):
+    def __init__(self, folder, port):
+        (folder / "mosquitto.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
+        super().__init__(installed("mosquitto"), "-c", folder / "mosquitto.conf")
+        eventually(lambda: is_listening(port))
+
+
+class WebServer(ThreadingHTTPServer):
+    """Records each request as (method, path, JSON body, headers), and gives `answer`'s reply."""
+
+    def __init__(self, answer=lambda path: (200, b"{}"), headers=None):
+        requests = self.requests = []
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                requests.append((self.command, self.path, json.loads(body or "null"), self.headers))
+                status, content = answer(self.path)
+                self.send_response(status)
+                for name, value in (headers or {}).items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(content)
+
+            do_POST = do_PUT = do_GET
+
+            def log_message(self, *_):
+                pass
+
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
 
 
 class RtspCamera(Program):

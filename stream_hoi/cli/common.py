@@ -42,6 +42,11 @@ MasksOption = Annotated[bool, Option("--masks", help="Give each action a mask.")
 RelationshipsOption = Annotated[
     int, Option(metavar="N", help="Report each frame's N best relationships of any two objects.")
 ]
+DataOption = Annotated[
+    Path | None, Option(help="The server's folder of events and cameras. By default, your own.")
+]
+ServerOption = Annotated[str, Option(metavar="HOST:PORT", help="With TLS: tls://HOST:PORT.")]
+LOCAL_SERVER = "127.0.0.1:50051"
 
 
 def stream_options(

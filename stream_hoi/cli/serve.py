@@ -2,24 +2,38 @@
 
 import asyncio
 import logging
+import os
 import re
 import signal
-from contextlib import AbstractAsyncContextManager
-from typing import Annotated
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from stream_hoi.cli import common
-from stream_hoi.errors import InputError
+from stream_hoi.errors import InputError, StreamHoiError
+
+if TYPE_CHECKING:
+    from stream_hoi.server.access import Access
+    from stream_hoi.server.station import Station
 
 log = logging.getLogger("stream_hoi")
 
 
 def serve(
+    config: Annotated[
+        Path | None, Option(help="A TOML file. Options given here override it.")
+    ] = None,
     engine: common.EngineOption = None,
     runtime: common.RuntimeOption = None,
-    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 50051,
+    host: Annotated[
+        str | None, Option(help="The address to listen on. By default 127.0.0.1.")
+    ] = None,
+    port: Annotated[int | None, Option(help="For gRPC. By default 50051; 0 takes any.")] = None,
+    web_port: Annotated[
+        int | None, Option(help="For the page and metrics. By default 8051.")
+    ] = None,
     camera: Annotated[
         list[str] | None, Option(metavar="NAME=URL", help="A camera to pull. May be repeated.")
     ] = None,
@@ -31,43 +45,88 @@ def serve(
     fps: common.FpsOption = None,
     threshold: common.ThresholdOption = None,
     exact: common.ExactOption = False,
+    data: common.DataOption = None,
+    tls_cert: Annotated[Path | None, Option(help="A PEM certificate, for both ports.")] = None,
+    tls_key: Annotated[Path | None, Option(help="Its private key.")] = None,
+    insecure: Annotated[
+        bool, Option("--insecure", help="Listen beyond this machine without a token or TLS.")
+    ] = False,
 ) -> None:
-    """Serve detection over gRPC.
+    """Watch cameras, and serve detection over gRPC and a page.
 
-    The queries apply to cameras, and to streams that bring none. The other settings are cameras'.
+    The queries apply to cameras and streams that bring none. --fps and the like are for cameras.
     """
-    from stream_hoi import Detector
-    from stream_hoi.server.server import serving
+    from stream_hoi.engine.loading import load_engine
+    from stream_hoi.server.access import TOKEN_VARIABLE, Access
+    from stream_hoi.server.config import Config
+    from stream_hoi.server.station import Station
 
-    options = common.stream_options(
+    defaults = common.stream_options(
         query, queries, fps, threshold, exact, action, masks, relationships
     )
-    cameras = _cameras(camera or [])
+    stored = Config.read(config) if config else Config()
+    given = {
+        "engine": engine,
+        "host": host,
+        "port": port,
+        "web_port": web_port,
+        "data": data,
+        "token": os.environ.get(TOKEN_VARIABLE) or None,
+        "tls_cert": tls_cert,
+        "tls_key": tls_key,
+        "insecure": insecure or None,
+        "cameras": stored.cameras | _cameras(camera or []),
+    }
+    settings = Config.checked(
+        dict(stored) | {k: v for k, v in given.items() if v is not None}, "Options"
+    )
+    access = Access(settings)
+
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    with Detector(engine, runtime=runtime) as detector:
-        log.info("Engine: %s", detector.scheduler.engine.description)
-        asyncio.run(_until_signalled(serving(detector.scheduler, host, port, cameras, options)))
+    with closing(
+        Station(settings, defaults, lambda: load_engine(settings.engine, runtime))
+    ) as station:
+        asyncio.run(_until_signalled(station, access))
 
 
-async def _until_signalled(server: AbstractAsyncContextManager[str]) -> None:
+def reload(server: common.ServerOption = common.LOCAL_SERVER) -> None:
+    """Have a running server load its --engine again, without dropping a stream."""
+    from stream_hoi import Client
+
+    with Client(server) as client:
+        print(f"Now serving with {client.reload().engine}.")
+
+
+async def _until_signalled(station: "Station", access: "Access") -> None:
+    from stream_hoi.server.server import serving
+
+    def on_hangup() -> None:
+        try:
+            station.reload()
+        except StreamHoiError as error:
+            log.error("The old model goes on. %s", error)
+
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
-    async with server as address:
-        log.info("Listening on %s", address)
+    loop.add_signal_handler(signal.SIGHUP, loop.run_in_executor, None, on_hangup)
+    async with serving(station, access) as addresses:
+        log.info("Events and cameras are kept in %s", station.folder)
+        log.info("The page is at %s", addresses.page)
+        log.info("Listening on %s", addresses.grpc)
         await stop.wait()
 
 
-def _cameras(arguments: list[str]) -> dict[str, str]:
-    cameras: dict[str, str] = {}
+def _cameras(arguments: list[str]) -> dict[str, Any]:
+    cameras = {}
     for argument in arguments:
         # The argument is not echoed, since a URL can hold a password.
         if not (parts := re.fullmatch(r"([^=:/@]+)=(.+)", argument)):
             raise InputError("Write --camera as NAME=URL, such as door=rtsp://camera.local/live.")
         if parts[1] in cameras:
             raise InputError(f"Two cameras are named {parts[1]}.")
-        cameras[parts[1]] = parts[2]
+        cameras[parts[1]] = {"url": parts[2]}
     return cameras

@@ -1,17 +1,24 @@
 """Our records to and from the messages of the contract."""
 
-from dataclasses import fields, is_dataclass
-from typing import Any, Literal
+from dataclasses import is_dataclass
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal
 
 from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.json_format import MessageToDict
 
 from stream_hoi import results
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.options import Options
 from stream_hoi.queries import parse_actions, parse_queries
-from stream_hoi.results import FrameResult
+from stream_hoi.results import FrameResult, LoggedEvent
+from stream_hoi.server.config import CameraSettings
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.video.feed import Chunk, Coded, Piece, Raw
+from stream_hoi.video.source import without_secrets
+
+if TYPE_CHECKING:
+    from stream_hoi.server.cameras import Camera
 
 MAX_MESSAGE_BYTES = 64 << 20
 """Room for one raw 4K frame, twice over."""
@@ -24,15 +31,16 @@ _CODECS: dict[int, Literal["h264", "hevc", "mjpeg"]] = {
 }
 
 
-def config_message(options: Options, name: str, live: bool) -> pb.DetectRequest:
-    settings = _fields(
-        Options, options, queries=map(str, options.queries), actions=map(str, options.actions)
-    )
-    return pb.DetectRequest(config=pb.StreamConfig(name=name, live=live, **settings))
+def config_message(options: Options, name: str, live: bool, record: bool) -> pb.DetectRequest:
+    texts = {"queries": map(str, options.queries), "actions": map(str, options.actions)}
+    settings: dict[str, Any] = {
+        key: value for key, value in vars(options).items() if key != "rules"
+    } | texts
+    return pb.DetectRequest(config=pb.StreamConfig(name=name, live=live, record=record, **settings))
 
 
 def read_options(config: pb.StreamConfig) -> Options:
-    fps, threshold = _optional(config, "fps"), _optional(config, "threshold")
+    fps, threshold = optional(config, "fps"), optional(config, "threshold")
     return Options(
         parse_queries(config.queries),
         fps,
@@ -52,8 +60,9 @@ def piece_message(piece: Piece) -> pb.DetectRequest:
             number: Any = next(number for number, name in _CODECS.items() if name == codec)
             return pb.DetectRequest(packet=pb.Packet(codec=number, data=data, time=time))
         case Raw():
-            settings = _fields(Raw, piece, format=piece.format.upper())
-            return pb.DetectRequest(frame=pb.RawFrame(**settings))
+            layout, size = piece.format.upper(), {"width": piece.width, "height": piece.height}
+            frame = pb.RawFrame(format=layout, data=piece.data, time=piece.time, **size)
+            return pb.DetectRequest(frame=frame)
 
 
 def read_piece(request: pb.DetectRequest) -> Piece:
@@ -64,13 +73,13 @@ def read_piece(request: pb.DetectRequest) -> Piece:
             packet = request.packet
             if packet.codec not in _CODECS:
                 raise InputError("A packet must name its codec: H264, H265 or JPEG.")
-            return Coded(_CODECS[packet.codec], packet.data, _optional(packet, "time"))
+            return Coded(_CODECS[packet.codec], packet.data, optional(packet, "time"))
         case "frame":
             frame = request.frame
             if frame.format not in pb.RawFrame.Format.values():
                 raise InputError(f"A frame's format is one of {pb.RawFrame.Format.keys()}.")
             name = pb.RawFrame.Format.Name(frame.format).lower()
-            return Raw(name, frame.width, frame.height, frame.data, _optional(frame, "time"))
+            return Raw(name, frame.width, frame.height, frame.data, optional(frame, "time"))
         case "config":
             raise InputError("Only the first message may be a config. Send queries to change them.")
         case _:
@@ -84,6 +93,36 @@ def result_message(result: FrameResult) -> pb.FrameResult:
 def read_result(message: pb.FrameResult) -> FrameResult:
     result: FrameResult = _received(message)
     return result
+
+
+def event_message(event: LoggedEvent) -> pb.LoggedEvent:
+    return pb.LoggedEvent(**_sent(event))
+
+
+def read_event(message: pb.LoggedEvent) -> LoggedEvent:
+    event: LoggedEvent = _received(message)
+    return event
+
+
+def settings_message(name: str, settings: CameraSettings) -> pb.CameraSettings:
+    given = settings.model_dump(exclude_defaults=True)
+    given["zones"] = {zone: {"points": chain(*polygon)} for zone, polygon in settings.zones.items()}
+    return pb.CameraSettings(name=name, **given)
+
+
+def read_settings(message: pb.CameraSettings) -> CameraSettings:
+    given = MessageToDict(message, preserving_proto_field_name=True)
+    given.pop("name", None)
+    given["zones"] = {
+        name: [zone.points[i : i + 2] for i in range(0, len(zone.points), 2)]
+        for name, zone in message.zones.items()
+    }
+    return CameraSettings.checked(given, "Cannot set the camera")
+
+
+def camera_message(camera: "Camera") -> pb.Camera:
+    public = camera.settings.model_copy(update={"url": without_secrets(camera.settings.url)})
+    return pb.Camera(settings=settings_message(camera.name, public), **vars(camera.health))
 
 
 def _sent(record: Any) -> dict[str, Any]:
@@ -110,8 +149,10 @@ def _received(message: Any) -> Any:
         content = getattr(message, field.name)
         if field.is_repeated:
             return tuple(map(_received, content) if field.message_type else content)
+        if field.has_presence and not message.HasField(field.name):
+            return None
         if field.message_type:
-            return _received(content) if message.HasField(field.name) else None
+            return _received(content)
         return (
             field.enum_type.values_by_number[content].name.lower() if field.enum_type else content
         )
@@ -121,10 +162,5 @@ def _received(message: Any) -> Any:
     return tuple(values.values()) if name == "Box" else getattr(results, name)(**values)
 
 
-def _fields(record: Any, source: object, **changed: object) -> dict[str, Any]:
-    """A record's fields have the same names as its message's, so either can be the source."""
-    return {field.name: getattr(source, field.name) for field in fields(record)} | changed
-
-
-def _optional(message: Any, name: str) -> float | None:
+def optional(message: Any, name: str) -> Any:
     return getattr(message, name) if message.HasField(name) else None

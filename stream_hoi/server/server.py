@@ -1,27 +1,28 @@
-"""Puts the service, health checks and reflection on a port."""
+"""Puts a station on its two ports: gRPC with health checks and reflection, and the page."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 
 import grpc
+from aiohttp import web
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from stream_hoi.errors import ServerError
-from stream_hoi.pipeline.options import Options
-from stream_hoi.pipeline.scheduler import Scheduler
-from stream_hoi.server.cameras import Camera
+from stream_hoi.server.access import Access
+from stream_hoi.server.config import DEFAULT_WEB_PORT
 from stream_hoi.server.messages import MAX_MESSAGE_BYTES
 from stream_hoi.server.service import MAX_STREAMS, DetectionService
+from stream_hoi.server.station import Station
+from stream_hoi.server.web.app import application
 from stream_hoi.v1 import detection_pb2, detection_pb2_grpc
-
-log = logging.getLogger(__name__)
 
 SERVICE = detection_pb2.DESCRIPTOR.services_by_name["Detection"].full_name
 
-_GRACE = 2.0
+_GRACE = 1.5
+_UPKEEP = 2.0
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     "grpc.so_reuseport": 0,  # Or a second server would quietly take half of the calls.
@@ -31,38 +32,80 @@ _OPTIONS = {
 }
 
 
+@dataclass(frozen=True)
+class Addresses:
+    grpc: str
+    page: str
+
+
 @asynccontextmanager
 async def serving(
-    scheduler: Scheduler,
-    host: str,
-    port: int,
-    cameras: Mapping[str, str],
-    defaults: Options,
-    max_streams: int = MAX_STREAMS,
-) -> AsyncIterator[str]:
-    """Serve until the block ends, and yield the address. Port 0 takes any free one."""
-    server = grpc.aio.server(options=list(_OPTIONS.items()))
+    station: Station, access: Access, max_streams: int = MAX_STREAMS
+) -> AsyncIterator[Addresses]:
+    """Serve until the block ends. Port 0 takes any free one."""
+    host, port = station.config.host, station.config.port
     host = f"[{host}]" if ":" in host and not host.startswith("[") else host
+    server = grpc.aio.server(interceptors=[access], options=list(_OPTIONS.items()))
     try:
-        port = server.add_insecure_port(f"{host}:{port}")
+        if access.credentials:
+            port = server.add_secure_port(f"{host}:{port}", access.credentials)
+        else:
+            port = server.add_insecure_port(f"{host}:{port}")
     except RuntimeError:
-        problem = "the port is taken, or the host is not this machine"
-        raise ServerError(f"Cannot listen on {host}:{port}: {problem}.") from None
+        raise _cannot_listen(host, port) from None
 
-    scheduler.engine.encoder.warm_up()
-    pulled = {name: Camera(name, url, scheduler, defaults) for name, url in cameras.items()}
-    service = DetectionService(scheduler, defaults, pulled, max_streams)
-    checks = health.aio.HealthServicer()
+    service, checks = DetectionService(station, max_streams), health.aio.HealthServicer()
     detection_pb2_grpc.add_DetectionServicer_to_server(service, server)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    names = (SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME)
-    reflection.enable_server_reflection(names, server)
-    await checks.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
-    await server.start()
+    reflection.enable_server_reflection(
+        (SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server
+    )
+    async with _page(station, access) as web_port:
+        upkeep = asyncio.create_task(_upkeep(station, checks))
+        await server.start()
+        try:
+            yield Addresses(f"{host}:{port}", f"http{'s' * bool(access.tls)}://{host}:{web_port}/")
+        finally:
+            upkeep.cancel()
+            await checks.enter_graceful_shutdown()
+            await asyncio.gather(
+                service.stop_streams(_GRACE), asyncio.to_thread(station.fleet.stop)
+            )
+            station.journal.close()
+            await server.stop(_GRACE)
+
+
+@asynccontextmanager
+async def _page(station: Station, access: Access) -> AsyncIterator[int]:
+    """Unless a port was asked for, the page takes the usual one, or any other if that is in use."""
+    config = station.config
+    runner = web.AppRunner(application(station, access), access_log=None, shutdown_timeout=0.2)
+    await runner.setup()
+    usual = [DEFAULT_WEB_PORT, 0] if config.port else [0]
     try:
-        yield f"{host}:{port}"
+        for port in usual if config.web_port is None else [config.web_port]:
+            with suppress(OSError):
+                await web.TCPSite(
+                    runner, config.host.strip("[]"), port, ssl_context=access.tls
+                ).start()
+                break
+        else:
+            raise _cannot_listen(config.host, port)
+        yield runner.addresses[0][1]
     finally:
-        await checks.enter_graceful_shutdown()
-        service.stop_streams()
-        await asyncio.gather(*(asyncio.to_thread(camera.stop) for camera in pulled.values()))
-        await server.stop(_GRACE)
+        await runner.cleanup()
+
+
+async def _upkeep(station: Station, checks: health.aio.HealthServicer) -> None:
+    while True:
+        status = "NOT_SERVING" if station.scheduler.problem else "SERVING"
+        for name in ("", SERVICE):
+            await checks.set(name, getattr(health_pb2.HealthCheckResponse, status))
+        await asyncio.to_thread(station.journal.upkeep)
+        await asyncio.sleep(_UPKEEP)
+
+
+def _cannot_listen(host: str, port: int) -> ServerError:
+    return ServerError(
+        f"Cannot listen on {host}:{port}: the port is taken, or the host is not this machine."
+    )

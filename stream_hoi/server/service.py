@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import replace
 from typing import TypeVar
 
@@ -12,14 +12,14 @@ import grpc
 from grpc.aio import ServicerContext
 
 from stream_hoi.channel import Channel
-from stream_hoi.errors import InputError, StreamHoiError
-from stream_hoi.pipeline.options import Options
-from stream_hoi.pipeline.scheduler import Scheduler
+from stream_hoi.errors import EngineError, InputError, StreamHoiError
 from stream_hoi.pipeline.stream import Stream
 from stream_hoi.queries import parse_queries
 from stream_hoi.results import FrameResult
 from stream_hoi.server import messages
-from stream_hoi.server.cameras import Camera
+from stream_hoi.server.config import MAX_NAME_LENGTH, is_name
+from stream_hoi.server.fleet import Full, NotFound
+from stream_hoi.server.station import Station
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.v1.detection_pb2_grpc import DetectionServicer
 from stream_hoi.video.feed import Feed, Piece
@@ -28,50 +28,61 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MAX_STREAMS = 256
-"""Detect and Subscribe calls that may be open at once."""
+"""Detect, Subscribe and WatchEvents calls that may be open at once."""
 
 _PIECES_AHEAD = 4
+_STATUSES: dict[type, grpc.StatusCode] = {
+    NotFound: grpc.StatusCode.NOT_FOUND,
+    InputError: grpc.StatusCode.INVALID_ARGUMENT,
+    Full: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    EngineError: grpc.StatusCode.FAILED_PRECONDITION,
+}
 
 
 class DetectionService(DetectionServicer):
-    def __init__(
-        self, scheduler: Scheduler, defaults: Options, cameras: Mapping[str, Camera], limit: int
-    ) -> None:
-        self._scheduler = scheduler
-        self._defaults = defaults
-        self._cameras = cameras
+    def __init__(self, station: Station, limit: int) -> None:
+        self._station = station
         self._limit = limit
         self._calls = 0
         self._stopping = False
         self._streams: set[Stream] = set()
         # The pipeline blocks. Each call may wait on it twice: to give video and to take a result.
-        self._threads = ThreadPoolExecutor(2 * limit, "call")
+        self._threads = ThreadPoolExecutor(2 * limit + 8, "call")
 
-    def stop_streams(self) -> None:
-        """Have every Detect call end its open events and finish."""
+    async def stop_streams(self, seconds: float) -> None:
+        """Have every Detect call end its open events, and wait a while for them to finish."""
         self._stopping = True
         for stream in self._streams:
             stream.stop()
+        for _ in range(round(seconds / 0.05)):
+            await asyncio.sleep(0.05 * bool(self._streams))
 
     async def Detect(
         self, requests: AsyncIterator[pb.DetectRequest], context: ServicerContext
     ) -> AsyncIterator[pb.FrameResult]:
-        async with self._call(context):
+        async with self._streaming(context):
             if (first := await anext(requests, None)) is None:
                 raise InputError("The call ended before any video was sent.")
-            config = first.config
+            config, station = first.config, self._station
+            if config.record and not is_name(config.name):
+                raise InputError(
+                    f"To be recorded, a stream needs a name of up to {MAX_NAME_LENGTH} characters."
+                )
             options = messages.read_options(config)
-            options = replace(options, queries=options.queries or self._defaults.queries)
-            await self._wait(self._scheduler.prepare, options)
+            options = replace(options, queries=options.queries or station.defaults.queries)
+            await self._wait(station.scheduler.check, options)
 
             pieces: Channel[Piece] = Channel(_PIECES_AHEAD)
-            feed = Feed(config.name or "stream", pieces, config.live)
-            stream = self._scheduler.open(feed, options)
+            stream = station.scheduler.open(
+                Feed(config.name or "stream", pieces, config.live), options
+            )
             self._streams.add(stream)
             opening = None if first.HasField("config") else first
             receiving = asyncio.create_task(self._receive(opening, requests, pieces, stream))
             try:
-                async for message in self._results(analysed.result for analysed in stream):
+                async for message in self._each(
+                    map(messages.result_message, self._recorded(stream, config.record))
+                ):
                     yield message
                 if self._stopping:
                     await context.abort(grpc.StatusCode.UNAVAILABLE, "The server is stopping.")
@@ -80,31 +91,81 @@ class DetectionService(DetectionServicer):
                 receiving.cancel()
                 stream.abandon()
                 pieces.close(discard=True)
+                station.journal.abandon(stream)
 
     async def Subscribe(
-        self, request: pb.SubscribeRequest, context: ServicerContext
+        self, request: pb.CameraName, context: ServicerContext
     ) -> AsyncIterator[pb.FrameResult]:
-        if request.camera not in self._cameras:
-            known = ", ".join(self._cameras) or "none"
-            problem = f"No camera is named {request.camera[:100]!r}. The server has: {known}."
-            await context.abort(grpc.StatusCode.NOT_FOUND, problem)
-        async with self._call(context):
-            with self._cameras[request.camera].subscription() as results:
+        async with self._streaming(context):
+            with self._station.fleet[request.camera].subscription() as results:
                 await context.send_initial_metadata(())
-                async for message in self._results(results):
+                async for message in self._each(map(messages.result_message, results)):
                     yield message
 
-    async def Describe(self, request: pb.DescribeRequest, _: ServicerContext) -> pb.Description:
-        engine = self._scheduler.engine
+    async def Describe(self, request: object, _: ServicerContext) -> pb.Description:
+        station, engine = self._station, self._station.scheduler.engine
         return pb.Description(
             engine=engine.description,
-            queries=map(str, self._defaults.queries or engine.manifest.card.vocabulary),
+            queries=map(str, station.defaults.queries or engine.manifest.card.vocabulary),
             threshold=engine.manifest.card.threshold,
-            cameras=[
-                pb.Camera(name=c.name, url=c.address, connected=not c.problem, problem=c.problem)
-                for c in self._cameras.values()
-            ],
+            cameras=map(messages.camera_message, station.fleet.cameras.values()),
+            problems=station.problems(),
         )
+
+    async def SetCamera(self, request: pb.CameraSettings, context: ServicerContext) -> pb.Camera:
+        async with _statuses(context):
+            settings = await self._wait(messages.read_settings, request)
+            return messages.camera_message(
+                await self._wait(self._station.fleet.set, request.name, settings)
+            )
+
+    async def RemoveCamera(self, request: pb.CameraName, context: ServicerContext) -> pb.Done:
+        async with _statuses(context):
+            await self._wait(self._station.fleet.remove, request.camera)
+        return pb.Done()
+
+    async def WatchEvents(
+        self, request: pb.WatchRequest, context: ServicerContext
+    ) -> AsyncIterator[pb.LoggedEvent]:
+        async with self._streaming(context):
+            with closing(
+                self._station.journal.follow(messages.optional(request, "after"))
+            ) as events:
+                await context.send_initial_metadata(())
+                async for message in self._each(map(messages.event_message, events)):
+                    yield message
+
+    async def SearchEvents(
+        self, request: pb.SearchRequest, _: ServicerContext
+    ) -> AsyncIterator[pb.LoggedEvent]:
+        since, until = (messages.optional(request, name) for name in ("since", "until"))
+        how = request.camera, request.phrase[:200], since, until, request.limit or 100
+        for event in await self._wait(self._station.journal.log.search, *how):
+            yield messages.event_message(event)
+
+    async def GetSnapshot(
+        self, request: pb.SnapshotRequest, context: ServicerContext
+    ) -> pb.Snapshot:
+        if not (
+            jpeg := await self._wait(
+                self._station.journal.log.snapshot, min(request.start_id, 2**62)
+            )
+        ):
+            await context.abort(grpc.StatusCode.NOT_FOUND, "That event has no snapshot.")
+        return pb.Snapshot(jpeg=jpeg)
+
+    async def Reload(self, request: pb.ReloadRequest, context: ServicerContext) -> pb.Description:
+        async with _statuses(context):
+            await self._wait(self._station.reload)
+        return await self.Describe(request, context)
+
+    def _recorded(self, stream: Stream, record: bool) -> Iterator[FrameResult]:
+        for analysed in stream:
+            if record:
+                self._station.journal.record(stream, analysed)
+                if stream.done and stream not in self._streams:  # Its caller left meanwhile.
+                    self._station.journal.abandon(stream)
+            yield analysed.result
 
     async def _receive(
         self,
@@ -119,7 +180,10 @@ class DetectionService(DetectionServicer):
             while request is not None:
                 if request.HasField("queries"):
                     queries = await self._wait(parse_queries, request.queries.queries)
-                    await self._wait(stream.set_queries, queries or self._defaults.queries)
+                    options = replace(
+                        stream.brief.options, queries=queries or self._station.defaults.queries
+                    )
+                    await self._wait(self._station.scheduler.change, stream, options)
                 elif pieces.full:
                     await self._wait(pieces.put, messages.read_piece(request))
                 else:
@@ -130,27 +194,31 @@ class DetectionService(DetectionServicer):
         else:
             pieces.close()
 
-    async def _results(self, results: Iterator[FrameResult]) -> AsyncIterator[pb.FrameResult]:
-        converted = map(messages.result_message, results)
-        while (message := await self._wait(next, converted, None)) is not None:
-            yield message
+    async def _each(self, items: Iterator[T]) -> AsyncIterator[T]:
+        while (item := await self._wait(next, items, None)) is not None:
+            yield item
 
     async def _wait(self, function: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._threads, function, *arguments)
 
     @asynccontextmanager
-    async def _call(self, context: ServicerContext) -> AsyncIterator[None]:
-        """Count a call against the limit, and turn its errors into a status."""
-        if self._calls >= self._limit:
-            problem = f"The server already has its limit of {self._limit} streams."
-            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, problem)
-        self._calls += 1
-        try:
-            yield
-        except InputError as error:
-            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
-        except StreamHoiError as error:
+    async def _streaming(self, context: ServicerContext) -> AsyncIterator[None]:
+        """Count a call against the limit."""
+        async with _statuses(context):
+            if self._calls >= self._limit:
+                raise Full(f"The server already has its limit of {self._limit} streams.")
+            self._calls += 1
+            try:
+                yield
+            finally:
+                self._calls -= 1
+
+
+@asynccontextmanager
+async def _statuses(context: ServicerContext) -> AsyncIterator[None]:
+    try:
+        yield
+    except (StreamHoiError, OSError) as error:
+        if not isinstance(error, InputError | Full):
             log.error("%s", error)
-            await context.abort(grpc.StatusCode.INTERNAL, str(error))
-        finally:
-            self._calls -= 1
+        await context.abort(_STATUSES.get(type(error), grpc.StatusCode.INTERNAL), str(error)[:2000])

@@ -22,7 +22,7 @@ class DetectRequest(_message.Message):
     def __init__(self, config: _Optional[_Union[StreamConfig, _Mapping]] = ..., queries: _Optional[_Union[Queries, _Mapping]] = ..., chunk: _Optional[bytes] = ..., packet: _Optional[_Union[Packet, _Mapping]] = ..., frame: _Optional[_Union[RawFrame, _Mapping]] = ...) -> None: ...
 
 class StreamConfig(_message.Message):
-    __slots__ = ("name", "queries", "live", "fps", "threshold", "exact", "actions", "masks", "relationships")
+    __slots__ = ("name", "queries", "live", "fps", "threshold", "exact", "actions", "masks", "relationships", "record")
     NAME_FIELD_NUMBER: _ClassVar[int]
     QUERIES_FIELD_NUMBER: _ClassVar[int]
     LIVE_FIELD_NUMBER: _ClassVar[int]
@@ -32,6 +32,7 @@ class StreamConfig(_message.Message):
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
     MASKS_FIELD_NUMBER: _ClassVar[int]
     RELATIONSHIPS_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
     name: str
     queries: _containers.RepeatedScalarFieldContainer[str]
     live: bool
@@ -41,7 +42,8 @@ class StreamConfig(_message.Message):
     actions: _containers.RepeatedScalarFieldContainer[str]
     masks: bool
     relationships: int
-    def __init__(self, name: _Optional[str] = ..., queries: _Optional[_Iterable[str]] = ..., live: _Optional[bool] = ..., fps: _Optional[float] = ..., threshold: _Optional[float] = ..., exact: _Optional[bool] = ..., actions: _Optional[_Iterable[str]] = ..., masks: _Optional[bool] = ..., relationships: _Optional[int] = ...) -> None: ...
+    record: bool
+    def __init__(self, name: _Optional[str] = ..., queries: _Optional[_Iterable[str]] = ..., live: _Optional[bool] = ..., fps: _Optional[float] = ..., threshold: _Optional[float] = ..., exact: _Optional[bool] = ..., actions: _Optional[_Iterable[str]] = ..., masks: _Optional[bool] = ..., relationships: _Optional[int] = ..., record: _Optional[bool] = ...) -> None: ...
 
 class Queries(_message.Message):
     __slots__ = ("queries",)
@@ -225,7 +227,7 @@ class Event(_message.Message):
     actor: str
     def __init__(self, type: _Optional[_Union[Event.Type, str]] = ..., id: _Optional[int] = ..., verb: _Optional[str] = ..., object: _Optional[str] = ..., time: _Optional[float] = ..., track: _Optional[int] = ..., score: _Optional[float] = ..., actor: _Optional[str] = ...) -> None: ...
 
-class SubscribeRequest(_message.Message):
+class CameraName(_message.Message):
     __slots__ = ("camera",)
     CAMERA_FIELD_NUMBER: _ClassVar[int]
     camera: str
@@ -236,25 +238,146 @@ class DescribeRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("engine", "queries", "threshold", "cameras")
+    __slots__ = ("engine", "queries", "threshold", "cameras", "problems")
     ENGINE_FIELD_NUMBER: _ClassVar[int]
     QUERIES_FIELD_NUMBER: _ClassVar[int]
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     CAMERAS_FIELD_NUMBER: _ClassVar[int]
+    PROBLEMS_FIELD_NUMBER: _ClassVar[int]
     engine: str
     queries: _containers.RepeatedScalarFieldContainer[str]
     threshold: float
     cameras: _containers.RepeatedCompositeFieldContainer[Camera]
-    def __init__(self, engine: _Optional[str] = ..., queries: _Optional[_Iterable[str]] = ..., threshold: _Optional[float] = ..., cameras: _Optional[_Iterable[_Union[Camera, _Mapping]]] = ...) -> None: ...
+    problems: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, engine: _Optional[str] = ..., queries: _Optional[_Iterable[str]] = ..., threshold: _Optional[float] = ..., cameras: _Optional[_Iterable[_Union[Camera, _Mapping]]] = ..., problems: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Camera(_message.Message):
-    __slots__ = ("name", "url", "connected", "problem")
-    NAME_FIELD_NUMBER: _ClassVar[int]
-    URL_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("settings", "connected", "problem", "frames", "dropped", "damaged", "reconnects", "delay")
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
     CONNECTED_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
-    name: str
-    url: str
+    FRAMES_FIELD_NUMBER: _ClassVar[int]
+    DROPPED_FIELD_NUMBER: _ClassVar[int]
+    DAMAGED_FIELD_NUMBER: _ClassVar[int]
+    RECONNECTS_FIELD_NUMBER: _ClassVar[int]
+    DELAY_FIELD_NUMBER: _ClassVar[int]
+    settings: CameraSettings
     connected: bool
     problem: str
-    def __init__(self, name: _Optional[str] = ..., url: _Optional[str] = ..., connected: _Optional[bool] = ..., problem: _Optional[str] = ...) -> None: ...
+    frames: int
+    dropped: int
+    damaged: int
+    reconnects: int
+    delay: float
+    def __init__(self, settings: _Optional[_Union[CameraSettings, _Mapping]] = ..., connected: _Optional[bool] = ..., problem: _Optional[str] = ..., frames: _Optional[int] = ..., dropped: _Optional[int] = ..., damaged: _Optional[int] = ..., reconnects: _Optional[int] = ..., delay: _Optional[float] = ...) -> None: ...
+
+class CameraSettings(_message.Message):
+    __slots__ = ("name", "url", "queries", "fps", "threshold", "zones")
+    class ZonesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Zone
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Zone, _Mapping]] = ...) -> None: ...
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    URL_FIELD_NUMBER: _ClassVar[int]
+    QUERIES_FIELD_NUMBER: _ClassVar[int]
+    FPS_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    ZONES_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    url: str
+    queries: _containers.RepeatedCompositeFieldContainer[QuerySettings]
+    fps: float
+    threshold: float
+    zones: _containers.MessageMap[str, Zone]
+    def __init__(self, name: _Optional[str] = ..., url: _Optional[str] = ..., queries: _Optional[_Iterable[_Union[QuerySettings, _Mapping]]] = ..., fps: _Optional[float] = ..., threshold: _Optional[float] = ..., zones: _Optional[_Mapping[str, Zone]] = ...) -> None: ...
+
+class QuerySettings(_message.Message):
+    __slots__ = ("query", "action", "threshold", "min_duration", "zone")
+    QUERY_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    MIN_DURATION_FIELD_NUMBER: _ClassVar[int]
+    ZONE_FIELD_NUMBER: _ClassVar[int]
+    query: str
+    action: str
+    threshold: float
+    min_duration: float
+    zone: str
+    def __init__(self, query: _Optional[str] = ..., action: _Optional[str] = ..., threshold: _Optional[float] = ..., min_duration: _Optional[float] = ..., zone: _Optional[str] = ...) -> None: ...
+
+class Zone(_message.Message):
+    __slots__ = ("points",)
+    POINTS_FIELD_NUMBER: _ClassVar[int]
+    points: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, points: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class LoggedEvent(_message.Message):
+    __slots__ = ("id", "type", "start_id", "camera", "actor", "verb", "object", "track", "score", "started", "ended", "stored")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    START_ID_FIELD_NUMBER: _ClassVar[int]
+    CAMERA_FIELD_NUMBER: _ClassVar[int]
+    ACTOR_FIELD_NUMBER: _ClassVar[int]
+    VERB_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_FIELD_NUMBER: _ClassVar[int]
+    TRACK_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    STARTED_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
+    STORED_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    type: Event.Type
+    start_id: int
+    camera: str
+    actor: str
+    verb: str
+    object: str
+    track: int
+    score: float
+    started: float
+    ended: float
+    stored: bool
+    def __init__(self, id: _Optional[int] = ..., type: _Optional[_Union[Event.Type, str]] = ..., start_id: _Optional[int] = ..., camera: _Optional[str] = ..., actor: _Optional[str] = ..., verb: _Optional[str] = ..., object: _Optional[str] = ..., track: _Optional[int] = ..., score: _Optional[float] = ..., started: _Optional[float] = ..., ended: _Optional[float] = ..., stored: _Optional[bool] = ...) -> None: ...
+
+class WatchRequest(_message.Message):
+    __slots__ = ("after",)
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    after: int
+    def __init__(self, after: _Optional[int] = ...) -> None: ...
+
+class SearchRequest(_message.Message):
+    __slots__ = ("camera", "phrase", "since", "until", "limit")
+    CAMERA_FIELD_NUMBER: _ClassVar[int]
+    PHRASE_FIELD_NUMBER: _ClassVar[int]
+    SINCE_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
+    camera: str
+    phrase: str
+    since: float
+    until: float
+    limit: int
+    def __init__(self, camera: _Optional[str] = ..., phrase: _Optional[str] = ..., since: _Optional[float] = ..., until: _Optional[float] = ..., limit: _Optional[int] = ...) -> None: ...
+
+class SnapshotRequest(_message.Message):
+    __slots__ = ("start_id",)
+    START_ID_FIELD_NUMBER: _ClassVar[int]
+    start_id: int
+    def __init__(self, start_id: _Optional[int] = ...) -> None: ...
+
+class Snapshot(_message.Message):
+    __slots__ = ("jpeg",)
+    JPEG_FIELD_NUMBER: _ClassVar[int]
+    jpeg: bytes
+    def __init__(self, jpeg: _Optional[bytes] = ...) -> None: ...
+
+class ReloadRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Done(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

@@ -41,12 +41,42 @@ class DetectionStub:
                 _registered_method=True)
         self.Subscribe = channel.unary_stream(
                 '/stream_hoi.v1.Detection/Subscribe',
-                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.SubscribeRequest.SerializeToString,
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.CameraName.SerializeToString,
                 response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.FrameResult.FromString,
                 _registered_method=True)
         self.Describe = channel.unary_unary(
                 '/stream_hoi.v1.Detection/Describe',
                 request_serializer=stream__hoi_dot_v1_dot_detection__pb2.DescribeRequest.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Description.FromString,
+                _registered_method=True)
+        self.SetCamera = channel.unary_unary(
+                '/stream_hoi.v1.Detection/SetCamera',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.CameraSettings.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Camera.FromString,
+                _registered_method=True)
+        self.RemoveCamera = channel.unary_unary(
+                '/stream_hoi.v1.Detection/RemoveCamera',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.CameraName.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Done.FromString,
+                _registered_method=True)
+        self.WatchEvents = channel.unary_stream(
+                '/stream_hoi.v1.Detection/WatchEvents',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.WatchRequest.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.LoggedEvent.FromString,
+                _registered_method=True)
+        self.SearchEvents = channel.unary_stream(
+                '/stream_hoi.v1.Detection/SearchEvents',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.SearchRequest.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.LoggedEvent.FromString,
+                _registered_method=True)
+        self.GetSnapshot = channel.unary_unary(
+                '/stream_hoi.v1.Detection/GetSnapshot',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.SnapshotRequest.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Snapshot.FromString,
+                _registered_method=True)
+        self.Reload = channel.unary_unary(
+                '/stream_hoi.v1.Detection/Reload',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.ReloadRequest.SerializeToString,
                 response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Description.FromString,
                 _registered_method=True)
 
@@ -76,6 +106,46 @@ class DetectionServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SetCamera(self, request, context):
+        """Add a camera, or replace the settings of one. It is kept across restarts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveCamera(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WatchEvents(self, request, context):
+        """Receive the events of all cameras as they are stored, or resume after one.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SearchEvents(self, request, context):
+        """Stored events, newest first: each one's end, or its start while it is open.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSnapshot(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Reload(self, request, context):
+        """Load the server's --engine again and move every stream to it. A bad one is refused.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_DetectionServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -86,12 +156,42 @@ def add_DetectionServicer_to_server(servicer, server):
             ),
             'Subscribe': grpc.unary_stream_rpc_method_handler(
                     servicer.Subscribe,
-                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.SubscribeRequest.FromString,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.CameraName.FromString,
                     response_serializer=stream__hoi_dot_v1_dot_detection__pb2.FrameResult.SerializeToString,
             ),
             'Describe': grpc.unary_unary_rpc_method_handler(
                     servicer.Describe,
                     request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.DescribeRequest.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Description.SerializeToString,
+            ),
+            'SetCamera': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetCamera,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.CameraSettings.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Camera.SerializeToString,
+            ),
+            'RemoveCamera': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveCamera,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.CameraName.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Done.SerializeToString,
+            ),
+            'WatchEvents': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchEvents,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.WatchRequest.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.LoggedEvent.SerializeToString,
+            ),
+            'SearchEvents': grpc.unary_stream_rpc_method_handler(
+                    servicer.SearchEvents,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.SearchRequest.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.LoggedEvent.SerializeToString,
+            ),
+            'GetSnapshot': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSnapshot,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.SnapshotRequest.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Snapshot.SerializeToString,
+            ),
+            'Reload': grpc.unary_unary_rpc_method_handler(
+                    servicer.Reload,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.ReloadRequest.FromString,
                     response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Description.SerializeToString,
             ),
     }
@@ -147,7 +247,7 @@ class Detection:
             request,
             target,
             '/stream_hoi.v1.Detection/Subscribe',
-            stream__hoi_dot_v1_dot_detection__pb2.SubscribeRequest.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.CameraName.SerializeToString,
             stream__hoi_dot_v1_dot_detection__pb2.FrameResult.FromString,
             options,
             channel_credentials,
@@ -175,6 +275,168 @@ class Detection:
             target,
             '/stream_hoi.v1.Detection/Describe',
             stream__hoi_dot_v1_dot_detection__pb2.DescribeRequest.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.Description.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetCamera(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/SetCamera',
+            stream__hoi_dot_v1_dot_detection__pb2.CameraSettings.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.Camera.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveCamera(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/RemoveCamera',
+            stream__hoi_dot_v1_dot_detection__pb2.CameraName.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.Done.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/WatchEvents',
+            stream__hoi_dot_v1_dot_detection__pb2.WatchRequest.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.LoggedEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SearchEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/SearchEvents',
+            stream__hoi_dot_v1_dot_detection__pb2.SearchRequest.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.LoggedEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSnapshot(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/GetSnapshot',
+            stream__hoi_dot_v1_dot_detection__pb2.SnapshotRequest.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.Snapshot.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Reload(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/Reload',
+            stream__hoi_dot_v1_dot_detection__pb2.ReloadRequest.SerializeToString,
             stream__hoi_dot_v1_dot_detection__pb2.Description.FromString,
             options,
             channel_credentials,

@@ -1,13 +1,22 @@
 """Cameras pulled from a real RTSP server."""
 
+import base64
+import signal
+import socket
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice, pairwise
 
 import pytest
 
 import media
-from programs import RtspCamera, Server, eventually, free_port
-from stream_hoi import Client
+from programs import RtspCamera, Server, WebServer, eventually, free_port
+from stream_hoi import Client, InputError
+from stream_hoi.pipeline.options import Options
+from stream_hoi.server import cameras
+from stream_hoi.server.config import Config
+from stream_hoi.server.station import Station
+from stream_hoi.video.source import open_source
 
 QUERY = media.PHOTOGRAPHING
 
@@ -45,3 +54,65 @@ def test_a_camera_that_is_down_then_up_then_killed_then_back(tmp_path, detector)
     events = [(event.type, event.id) for result in seen for event in result.events]
     assert events == [("start", 1), ("end", 1), ("start", 2), ("end", 2)]
     assert all(a.time <= b.time and a.frame <= b.frame for a, b in pairwise(seen))
+
+
+def test_a_camera_that_freezes_is_noticed_and_comes_back(tmp_path, server):
+    seen = []
+    with (
+        RtspCamera(tmp_path, media.scene(10), free_port()) as camera,
+        Client(server.address) as client,
+    ):
+        client.set_camera("frozen", url=camera.url, queries=[QUERY], threshold=0.05, fps=3)
+        results = client.subscribe("frozen")
+        until("start", results, seen)
+        camera.process.send_signal(signal.SIGSTOP)
+        until("end", results, seen)
+        eventually(lambda: not client.describe().cameras[0].connected)
+        client.remove_camera("frozen")
+        assert list(results) == []
+
+
+def test_a_camera_that_accepts_and_says_nothing_is_reported(server):
+    with socket.create_server(("127.0.0.1", 0)) as mute, Client(server.address) as client:
+        client.set_camera("mute", url=f"rtsp://127.0.0.1:{mute.getsockname()[1]}/cam")
+        eventually(lambda: "sent nothing" in client.describe().cameras[0].problem)
+        client.remove_camera("mute")
+
+
+@pytest.mark.parametrize("written", ["p@ss#w/o%rd:1", "p%40ss%23w%2Fo%25rd%3A1"])
+def test_a_password_works_as_typed_or_encoded(clip, written):
+    def answer(_):
+        login = "Basic " + base64.b64encode(b"me:p@ss#w/o%rd:1").decode()
+        return (200, picture) if camera.requests[-1][3]["Authorization"] == login else (401, b"")
+
+    picture = media.write_image(clip.with_name("still.jpg"), media.photograph()).read_bytes()
+    with WebServer(answer, {"WWW-Authenticate": 'Basic realm="camera"'}) as camera:
+        source = open_source(camera.url.replace("//", f"//me:{written}@") + "/still.jpg")
+        assert (source.name, len(list(source))) == (f"{camera.url}/still.jpg", 1)
+        with pytest.raises(InputError, match="refused the login") as refusal:
+            open_source(camera.url.replace("//", "//me:hunter2@") + "/still.jpg")
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_subscriber_that_stops_reading_is_told_what_it_missed(detector, clip, monkeypatch):
+    monkeypatch.setattr(cameras, "_BACKLOG", 2)
+    config = Config(port=0, cameras={"door": {"url": str(clip)}})
+    with closing(Station(config, Options(), lambda: detector.scheduler.engine)) as station:
+        camera = station.fleet["door"]
+        with camera.subscription() as idle, camera.subscription() as attentive:
+            assert [result.missed for result in islice(attentive, 8)] == [0] * 8
+            assert next(idle).missed >= 6
+
+
+def test_a_camera_outlives_an_engine_failure_and_readiness_shows_it(engine, clip):
+    def flaky(*arguments):
+        if failing:
+            raise RuntimeError("out of memory")
+        return engine.runtime(*arguments)
+
+    failing, config = False, Config(port=0, cameras={"door": {"url": str(clip)}})
+    with closing(Station(config, Options(), lambda: replace(engine, runtime=flaky))) as station:
+        failing = True
+        eventually(lambda: station.problems() == ["out of memory"])
+        failing, before = False, station.fleet["door"].health.frames
+        eventually(lambda: station.fleet["door"].health.frames > before and not station.problems())

@@ -8,6 +8,7 @@ import queue
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import grpc
@@ -18,7 +19,10 @@ import media
 from programs import Server, installed, stream_hoi
 from stream_hoi import Client, Coded, InputError, Raw, ServerError
 from stream_hoi.pipeline.options import Options
+from stream_hoi.server.access import Access
+from stream_hoi.server.config import Config
 from stream_hoi.server.server import SERVICE, serving
+from stream_hoi.server.station import Station
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.v1.detection_pb2_grpc import DetectionStub
 
@@ -133,8 +137,10 @@ def test_streams_over_the_limit_are_refused_while_health_checks_answer(detector)
                 ).status
 
     async def run():
-        async with serving(detector.scheduler, "127.0.0.1", 0, {}, Options(), 1) as address:
-            return await asyncio.to_thread(overfill, address)
+        config = Config(port=0)
+        with closing(Station(config, Options(), lambda: detector.scheduler.engine)) as station:
+            async with serving(station, Access(config), max_streams=1) as addresses:
+                return await asyncio.to_thread(overfill, addresses.grpc)
 
     assert asyncio.run(run()) == ("RESOURCE_EXHAUSTED", health_pb2.HealthCheckResponse.SERVING)
 
@@ -178,10 +184,13 @@ def test_grpcurl_lists_and_calls_the_service(server, tmp_path):
     assert result["interactions"][0]["object"] == "camera"
 
 
-def test_it_listens_on_loopback_and_does_not_share_its_port(server):
+def test_it_listens_on_loopback_and_does_not_share_its_port(server, tmp_path):
     host, port = server.address.split(":")
     assert host == "127.0.0.1"
-    assert "the port is taken" in stream_hoi("serve", "--port", port, status=1).stderr
+    assert (
+        "the port is taken"
+        in stream_hoi("serve", "--port", port, "--data", tmp_path, status=1).stderr
+    )
 
 
 def test_sigterm_ends_open_events(detector):
@@ -193,6 +202,16 @@ def test_sigterm_ends_open_events(detector):
         assert server.process.wait(30) == 0
         with Client(server.address) as client, pytest.raises(ServerError, match="running there"):
             client.describe()
+
+
+def test_a_live_feed_that_stalls_has_its_events_ended_and_recorded(server, client):
+    with Call(
+        server.address, name="gate", queries=[QUERY], threshold=0.05, live=True, record=True
+    ) as call:
+        assert any([call.analyse().events for _ in range(12)])
+        closing_result = next(call.results)
+    assert (closing_result.closing, closing_result.events[0].type) == (True, pb.Event.END)
+    assert [event.type for event in client.search(camera="gate")] == ["end"]
 
 
 def test_the_generated_code_is_up_to_date(tmp_path):

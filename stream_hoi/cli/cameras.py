@@ -1,0 +1,120 @@
+"""`stream-hoi cameras`: the cameras of a running server."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from stream_hoi.cli import common
+from stream_hoi.errors import InputError
+
+if TYPE_CHECKING:
+    from stream_hoi import Client
+
+cameras = common.new_app("List, add, change and remove the cameras of a running server.")
+
+DurationOption = Annotated[
+    float | None, Option(help="Seconds that the queries given here must last to be an event.")
+]
+ZoneOption = Annotated[
+    str | None,
+    Option(
+        metavar="'X,Y X,Y X,Y...'",
+        help="Where the queries given here apply, in fractions of the frame.",
+    ),
+]
+
+
+@cameras.command("list")
+def list_cameras(server: common.ServerOption = common.LOCAL_SERVER) -> None:
+    """Show each camera, its health and its queries."""
+    from stream_hoi import Client
+
+    with Client(server) as client:
+        described = client.describe()
+    for camera in described.cameras:
+        state = camera.problem or f"{camera.frames} frames, {1000 * camera.delay:.0f} ms behind"
+        asked = [each.query or each.action for each in camera.settings.queries]
+        print(f"{camera.settings.name}  {camera.settings.url}\n  {state}")
+        print(f"  {', '.join(asked) or 'the default queries'}")
+    for remark in [*described.problems, *["No cameras."] * (not described.cameras)]:
+        print(remark)
+
+
+@cameras.command()
+def add(
+    name: str,
+    url: Annotated[str, Argument(help="Such as rtsp://user:password@camera.local/live.")],
+    query: common.QueryOption = None,
+    action: common.ActionOption = None,
+    min_duration: DurationOption = None,
+    zone: ZoneOption = None,
+    fps: common.FpsOption = None,
+    threshold: common.ThresholdOption = None,
+    server: common.ServerOption = common.LOCAL_SERVER,
+) -> None:
+    """Add a camera. It is kept across restarts."""
+    from stream_hoi import Client
+
+    with Client(server) as client:
+        if _settings(client, name) is not None:
+            raise InputError(f"There is already a camera named {name}. Use 'cameras change'.")
+        client.set_camera(
+            name, url=url, fps=fps, threshold=threshold, **_asked(query, action, min_duration, zone)
+        )
+
+
+@cameras.command()
+def change(
+    name: str,
+    url: Annotated[str, Option(help="A new address.")] = "",
+    query: common.QueryOption = None,
+    action: common.ActionOption = None,
+    min_duration: DurationOption = None,
+    zone: ZoneOption = None,
+    fps: common.FpsOption = None,
+    threshold: common.ThresholdOption = None,
+    server: common.ServerOption = common.LOCAL_SERVER,
+) -> None:
+    """Change what is given, and keep the rest. Queries and actions replace all that it had."""
+    from stream_hoi import Client
+
+    given = {"fps": fps, "threshold": threshold, "url": url} | _asked(
+        query, action, min_duration, zone
+    )
+    with Client(server) as client:
+        if (kept := _settings(client, name)) is None:
+            raise InputError(f"No camera is named {name!r}. See 'stream-hoi cameras list'.")
+        client.set_camera(name, **kept | {key: v for key, v in given.items() if v is not None})
+
+
+@cameras.command()
+def remove(name: str, server: common.ServerOption = common.LOCAL_SERVER) -> None:
+    """Remove a camera. Its events stay in the log."""
+    from stream_hoi import Client
+
+    with Client(server) as client:
+        client.remove_camera(name)
+
+
+def _settings(client: "Client", name: str) -> dict[str, Any] | None:
+    from stream_hoi.server.messages import read_settings
+
+    found = (c.settings for c in client.describe().cameras if c.settings.name == name)
+    return next((read_settings(settings).model_dump() for settings in found), None)
+
+
+def _asked(
+    query: list[str] | None, action: list[str] | None, min_duration: float | None, zone: str | None
+) -> dict[str, Any]:
+    rule = {"min_duration": min_duration, "zone": zone and "zone"}
+    rule = {key: value for key, value in rule.items() if value is not None}
+    asked = [
+        *({"query": text} for text in query or ()),
+        *({"action": text} for text in action or ()),
+    ]
+    if rule and not asked:
+        raise InputError(
+            "--zone and --min-duration apply to the --query or --action given with them."
+        )
+    zones = {"zone": [point.split(",") for point in zone.split()]} if zone else {}
+    return {"queries": [each | rule for each in asked], "zones": zones} if asked else {}

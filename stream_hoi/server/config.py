@@ -1,0 +1,166 @@
+"""What a server can be told: in its configuration file and, for cameras, while it runs."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import AfterValidator, Field, HttpUrl, SecretStr, model_validator
+
+from stream_hoi.errors import InputError
+from stream_hoi.pipeline.options import MIN_DURATION, Options, Rule
+from stream_hoi.queries import MAX_QUERIES, ActionQuery, Query
+from stream_hoi.settings import Settings, Versioned
+
+DEFAULT_HOST, DEFAULT_PORT, DEFAULT_WEB_PORT = "127.0.0.1", 50051, 8051
+MAX_NAME_LENGTH = 100
+
+
+def is_name(text: str) -> bool:
+    return 0 < len(text) <= MAX_NAME_LENGTH and text.isprintable() and text == text.strip()
+
+
+def _name(text: str) -> str:
+    if not is_name(text):
+        raise ValueError(
+            f"a name is 1 to {MAX_NAME_LENGTH} printable characters, with no space around"
+        )
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+Polygon = Annotated[tuple[tuple[Fraction, Fraction], ...], Field(min_length=3, max_length=200)]
+
+
+class QuerySettings(Settings):
+    """A plain string stands for a `query` with nothing else set."""
+
+    query: str | None = None
+    action: str | None = None
+    threshold: Fraction | None = None
+    min_duration: float = Field(default=MIN_DURATION, ge=0, le=86_400)
+    zone: str | None = None
+
+    @property
+    def parsed(self) -> Query | ActionQuery:
+        return ActionQuery.parse(self.action) if self.action else Query.parse(self.query or "")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        return {"query": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _readable(self) -> Self:
+        if self.query and self.action:
+            raise ValueError("give query or action, not both")
+        try:
+            _ = self.parsed
+        except InputError as error:
+            raise ValueError(str(error)) from None
+        return self
+
+
+class CameraSettings(Settings):
+    url: str = Field(default="", max_length=2000, repr=False)
+    queries: tuple[QuerySettings, ...] = Field(default=(), max_length=MAX_QUERIES)
+    fps: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    threshold: Fraction | None = None
+    zones: dict[Name, Polygon] = Field(default_factory=dict, max_length=100)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if unknown := {each.zone for each in self.queries} - {None, *self.zones}:
+            raise ValueError(f"a query names the zone {unknown.pop()!r}, which is not under zones")
+        if len({each.parsed for each in self.queries}) < len(self.queries):
+            raise ValueError(
+                "a query is there twice. For two zones, draw one polygon or add the camera twice"
+            )
+        return self
+
+    def options(self, defaults: Options) -> Options:
+        """The server's `defaults`, as far as these settings leave them."""
+        threshold = defaults.threshold if self.threshold is None else self.threshold
+        options = replace(defaults, fps=self.fps or defaults.fps, threshold=threshold)
+        rules = {
+            each.parsed: Rule(
+                each.threshold, each.min_duration, self.zones.get(each.zone or "", ())
+            )
+            for each in self.queries
+        }
+        if not rules:
+            return options
+        queries = tuple(query for query in rules if isinstance(query, Query))
+        actions = tuple(query for query in rules if isinstance(query, ActionQuery))
+        masks = options.masks and bool(actions)
+        return replace(options, queries=queries, actions=actions, masks=masks, rules=rules)
+
+
+class Retention(Settings):
+    days: float = Field(default=30, gt=0)
+    megabytes: float = Field(default=1000, gt=0)
+
+
+class MqttSettings(Settings):
+    host: str
+    port: Port = 1883
+    username: str | None = None
+    password: SecretStr | None = None
+    tls: bool = False
+    prefix: str = Field(default="stream-hoi", pattern=r"^[A-Za-z0-9_-]+$")
+    discovery_prefix: str = Field(default="homeassistant", pattern=r"^[A-Za-z0-9_/-]+$")
+
+
+class WebhookSettings(Settings):
+    url: HttpUrl
+    headers: dict[str, SecretStr] = Field(default_factory=dict)
+
+
+class FrigateSettings(Settings):
+    url: HttpUrl
+    cameras: tuple[Name, ...] = Field(min_length=1)
+    """Frigate's own names. Each is read from its restream, unless it has a `url` under cameras."""
+    rtsp_port: Port = 8554
+
+
+class Config(Versioned):
+    FORMAT: ClassVar[int] = 1
+
+    host: str = DEFAULT_HOST
+    port: Port = DEFAULT_PORT
+    web_port: Port | None = None
+    engine: Path | None = None
+    data: Path | None = None
+    token: SecretStr | None = Field(default=None, min_length=16)
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    insecure: bool = False
+    cameras: dict[Name, CameraSettings] = Field(default_factory=dict)
+    events: Retention = Retention()
+    mqtt: MqttSettings | None = None
+    webhooks: tuple[WebhookSettings, ...] = ()
+    frigate: FrigateSettings | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Paths in the file are relative to it."""
+        config = super().read(path)
+        paths = {key: path.parent / p.expanduser() for key, p in config if isinstance(p, Path)}
+        return config.model_copy(update=paths)
+
+    @model_validator(mode="after")
+    def _cameras_have_urls(self) -> Self:
+        for name, camera in self.all_cameras().items():
+            if not camera.url:
+                raise ValueError(f"cameras.{name}.url: Field required")
+        return self
+
+    def all_cameras(self) -> dict[str, CameraSettings]:
+        cameras = dict(self.cameras)
+        for name in self.frigate.cameras if self.frigate else ():
+            assert self.frigate is not None
+            restream = f"rtsp://{self.frigate.url.host}:{self.frigate.rtsp_port}/{name}"
+            own = cameras.get(name, CameraSettings())
+            cameras[name] = own.model_copy(update={"url": own.url or restream})
+        return cameras

@@ -1,0 +1,1 @@
+"""The page, its JSON calls, metrics and health checks."""
