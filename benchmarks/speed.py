@@ -117,6 +117,16 @@ class Bench:
             waits = [drained(server.client.detect(picture, phrase))[1] for phrase in phrases]
         yield "A new phrase, until its first result through gRPC", f"{1000 * median(waits):.0f} ms"
 
+    def actions(self) -> Rows:
+        asked = 2 * [(), ("person:run", "dog:jump")]
+        drained(self.detector.detect(self.moving, fps=0.5, actions=asked[1]))
+        runs = (self.detector.detect(self.moving, fps=6, exact=True, actions=a) for a in asked)
+        times = [drained(run)[1] for run in runs]
+        yield (
+            "With actions against without, both `--exact`",
+            f"{sum(times[1::2]) / sum(times[::2]):.2f} times as long",
+        )
+
     def length(self) -> Rows:
         long = footage.repeated(self.hd[0], 10, self.scratch / "long.mp4")
         once, tenfold = (command("detect", file, "--fps=5")[1] for file in (self.hd[0], long))
@@ -186,6 +196,14 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(sys.argv[1]), Path(scratch))
         print("| Work | Result |\n|---|---|")
-        for part in sys.argv[2:] or ["baselines", "exact", "cameras", "live", "queries", "length"]:
+        for part in sys.argv[2:] or [
+            "baselines",
+            "exact",
+            "cameras",
+            "live",
+            "queries",
+            "actions",
+            "length",
+        ]:
             for title, result in getattr(bench, part)():
                 print(f"| {title} | {result} |", flush=True)

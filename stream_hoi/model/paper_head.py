@@ -9,6 +9,9 @@ from stream_hoi.model.context import TemporalContext
 from stream_hoi.model.head import WIDTH, Head, Scores, mlp
 from stream_hoi.model.phrases import Phrases
 from stream_hoi.model.regions import PEOPLE, Regions
+from stream_hoi.model.transformer import MASKED
+
+_DOUBTFUL = 1.0  # Logits below the frame's best person.
 
 
 class Fusion(nn.Module):
@@ -58,6 +61,9 @@ class PaperHead(Head):
         people, objects = self.embed(regions, *self.standardised(regions))
         frame = self.in_context(regions.scene, window, visible)[:, None]  # [B, 1, WIDTH]
         person_logits = self.attend_people(frame[:, None], people[:, :, None], queries)
+        # The paper's human proposals are DensePose's detections, so unlikely people are left out.
+        doubt = regions.salience[:, :1] - regions.salience[:, :PEOPLE]
+        person_logits = person_logits + (doubt > _DOUBTFUL)[..., None] * MASKED
         object_logits = self.attend_objects(frame[:, None], objects[:, :, None], queries)
         person_attention, object_attention = person_logits.softmax(1), object_logits.softmax(1)
         presence = self.classify(frame, queries)

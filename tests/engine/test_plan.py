@@ -9,7 +9,7 @@ import media
 from programs import stream_hoi
 from stream_hoi import Detector
 from stream_hoi.engine import cuda, plan
-from stream_hoi.engine.manifest import Manifest, companion
+from stream_hoi.engine.manifest import Manifest, action_graph, companion
 
 pytestmark = pytest.mark.skipif(not plan.is_installed(), reason="TensorRT is not installed.")
 has_gpu = cuda.gpu_name() is not None
@@ -27,6 +27,7 @@ def test_the_plan_holds_the_backbone_in_half_precision(built):
     assert manifest.builder.startswith("tensorrt")
     assert (manifest.profile.precision, manifest.profile.max_batch) == ("float16", 32)
     assert 2 * 88e6 < built.stat().st_size < 3 * 88e6
+    assert action_graph(built).stat().st_size > 1e6
 
 
 def test_a_cut_off_plan_names_the_command_that_rebuilds_it(built, tmp_path):

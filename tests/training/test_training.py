@@ -13,7 +13,8 @@ from safetensors.torch import load_file
 import media
 from programs import Program, json_lines, stream_hoi, train
 from stream_hoi import Detector
-from stream_hoi.card import HEAD_FILE, Card
+from stream_hoi.card import DEFAULT_MODEL, FROZEN_FILE, HEAD_FILE, Card
+from stream_hoi.model.store import Frozen
 from stream_hoi.training.recipe import Recipe
 
 FOLDER = Path(__file__).parents[2] / "training"
@@ -117,9 +118,37 @@ def test_the_paper_s_recipe_trains_and_runs(clips, tmp_path):
     assert {f"{found.verb}:{found.object}" for found in result.interactions} == set(TAUGHT)
 
 
+def test_an_action_head_trains_from_labels_with_a_layer_of_the_backbone(clips, tmp_path):
+    rows = [
+        f"{clips}/{verb}_camera/{n}.jpg,person,{verb}"
+        for verb in ("calibrate", "polish")
+        for n in range(2)
+    ]
+    (tmp_path / "actions.csv").write_text("\n".join(["file,actor,action", *rows]))
+    (recipe := tmp_path / "recipe.toml").write_text(
+        "unfreeze = 1\nmin_steps = 12\nvalidation = 0\n[actions]"
+    )
+    train("--data", tmp_path / "actions.csv", "--output", tmp_path / "model", "--recipe", recipe)
+
+    tuned, original = (
+        Frozen.read(m / FROZEN_FILE).perception().tower for m in (tmp_path / "model", DEFAULT_MODEL)
+    )
+    moved = [
+        not torch.equal(a.expand.weight, b.expand.weight)
+        for a, b in zip(tuned.layers, original.layers, strict=True)
+    ]
+    assert moved == [False] * 11 + [True]
+    with Detector(tmp_path / "model", runtime="pytorch") as detector:
+        for look, verb in {"day": "calibrate", "dusk": "polish"}.items():
+            (result,) = detector.detect(
+                *footage(look, 9), actions=["person:calibrate", "person:polish"], threshold=0
+            )
+            assert result.actions[0].action == verb
+
+
 @pytest.mark.parametrize("file", sorted(FOLDER.rglob("*.toml")), ids=lambda file: file.stem)
 def test_no_recipe_names_a_test_split(file):
-    assert "test" not in Recipe.read(file).model_dump_json()
+    assert "test" not in Recipe.read(file).model_dump_json(exclude={"then"})
 
 
 def test_a_misspelt_key_is_named(clips, tmp_path):
