@@ -117,6 +117,7 @@ class WebServer(ThreadingHTTPServer):
                 requests.append((self.command, self.path, json.loads(body or "null"), self.headers))
                 status, content = answer(self.path)
                 self.send_response(status)
+                self.send_header("Content-Length", len(content))
                 for name, value in (headers or {}).items():
                     self.send_header(name, value)
                 self.end_headers()

@@ -13,7 +13,7 @@ from stream_hoi.engine.build import cached_engine
 from stream_hoi.engine.encoder import QueryEncoder
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.manifest import CPU, TENSORRT, Manifest, action_graph, companion, rebuild
-from stream_hoi.engine.openvino import OpenVinoRuntime, core
+from stream_hoi.engine.openvino import OpenVinoRuntime, core, lanes
 from stream_hoi.engine.plan import is_installed
 from stream_hoi.engine.quantize import quantize
 from stream_hoi.engine.records import EncodedQueries
@@ -76,7 +76,9 @@ def _load_file(path: Path) -> Engine:
         if path.suffix == ".onnx" and precision == "int8":
             graph = quantize(graph, load_file(companion(path) / manifest.RANGES_FILE))
         on_cpu = cache(lambda: OpenVinoRuntime(core().read_model(action_graph(path))))
-        return Engine(f"OpenVINO, {precision}", built, encoder, OpenVinoRuntime(graph), on_cpu)
+        return Engine(
+            f"OpenVINO, {precision}", built, encoder, OpenVinoRuntime(graph), on_cpu, lanes()
+        )
     except (RuntimeError, OSError) as error:
         cause = str(error).strip().rpartition("\n")[2]
         raise EngineError(f"Cannot load {path} ({cause}). To mend it, {rebuild(path)}.") from error
@@ -103,4 +105,5 @@ def _load_definition(folder: Path) -> Engine:
         QueryEncoder(lambda: (parts.tokenizer, TorchRuntime(parts.queries, device))),
         TorchRuntime(parts.frames, device),
         cache(lambda: TorchRuntime(cast("Module", parts.actions), device)),
+        LANES if on_gpu else 1,
     )

@@ -21,6 +21,7 @@ class Analyser:
 
     def __init__(self) -> None:
         self._serves: tuple[Engine, bool] | None = None
+        self._answered: Brief | None = None
 
     def analyse(self, frame: Frame, brief: Brief) -> Generator[Request, Detections, Detections]:
         """Yields each request, is sent its detections, and returns the frame's, in pixels."""
@@ -32,15 +33,22 @@ class Analyser:
             self._looks = SecondLooks(manifest.profile.size)
 
         entries, visible = self._window.entries, self._window.visible(frame.time)
-        whole = frame.patches(manifest.profile.size)
-        patches, kept = self._memory.split(whole) if self._memory else (whole, None)
-        flow = optical_flow(frame) if brief.options.needs_actors else None
-        found = yield Request(patches, entries, visible, asked, kept, bool(self._memory), flow)
-        self._window.add(frame.time, found.entry)
-        if self._memory and found.fresh:
-            self._memory.add(found.fresh)
+        whole, same_brief = frame.patches(manifest.profile.size), brief is self._answered
+        if (
+            parts := self._memory.split(whole, may_rest=same_brief)
+            if self._memory
+            else (whole, None)
+        ):
+            flow = optical_flow(frame) if brief.options.needs_actors else None
+            found = yield Request(
+                parts[0], entries, visible, asked, parts[1], bool(self._memory), flow
+            )
+            if self._memory and found.fresh:
+                self._memory.add(found.fresh)
+            self._answered, self._found = brief, found._replace(fresh=None)
+        self._window.add(frame.time, self._found.entry)
 
-        found = in_pixels(found, frame.size)
+        found = in_pixels(self._found, frame.size)
         if crop := self._looks.due(frame, found):
             close = yield Request(crop.patches(frame), entries, 0 * visible, asked)
             self._looks.add(frame.time, crop, close, asked)

@@ -9,7 +9,7 @@ from stream_hoi.grid import NO_PATCH, PATCH
 from stream_hoi.video.frame import Patches
 
 CHANGE = 8
-"""Levels of 255 by which the mean of a cell must move for its patch to count as changed."""
+"""Levels of 255 by which a cell's brightness must move for its patch to count as changed."""
 
 TURNOVER = 16
 """Every patch is encoded at least once in this many frames, since its surroundings change too."""
@@ -17,6 +17,7 @@ TURNOVER = 16
 MOSTLY = 0.75
 """With more than this share of the patches to encode, a full pass costs no more."""
 
+_RESTS = 3  # Still frames in a row that are not run at all.
 _CELLS = 4  # Along a patch's side. Sensor noise averages out over a cell, and a finger does not.
 _STEP = 16  # Engines prepare kernels for each length they meet, so they are shown few lengths.
 
@@ -33,12 +34,20 @@ class TokenMemory:
         self._ages = np.empty(0, np.int32)
         self._rows = np.empty(0, np.intp)
 
-    def split(self, patches: Patches) -> tuple[Patches, Kept | None]:
-        """The patches to encode, and what stands in for the others."""
+    def split(
+        self, patches: Patches, *, may_rest: bool = False
+    ) -> tuple[Patches, Kept | None] | None:
+        """The patches to encode, and what stands in for the others.
+
+        If it `may_rest` and nothing has changed it mostly gives None, and the last result stands.
+        """
         looks, count = _cell_means(patches), len(patches.positions)
         if self._kept and np.array_equal(self._kept.positions, patches.positions):
             self._ages += 1
-            self._rows = rows = self._most_stale(np.abs(looks - self._looks).max(axis=1))
+            differences = _differences(looks - self._looks)
+            if may_rest and differences.max() < CHANGE and self._ages.min() <= _RESTS:
+                return None
+            self._rows = rows = self._most_stale(differences)
             if len(rows) <= MOSTLY * count:
                 self._looks[rows], self._ages[rows] = looks[rows], 0
                 positions = patches.positions.copy()
@@ -58,9 +67,15 @@ class TokenMemory:
     def _most_stale(self, differences: NDArray[np.int16]) -> NDArray[np.intp]:
         """The changed patches, then the oldest. Of those as old, the ones that differ most."""
         changed = differences >= CHANGE
-        least = changed.sum() + np.ceil((~changed).sum() / TURNOVER)
+        least = changed.sum() + np.ceil((~changed).sum() * self._ages.min() / TURNOVER)
         count = int(np.ceil((least + 1) / _STEP)) * _STEP - 1  # The scene token makes it up.
         return np.lexsort((differences, self._ages, changed))[-count:]
+
+
+def _differences(changes: NDArray[np.int16]) -> NDArray[np.int16]:
+    """Each patch's largest change. One colour alone counts a third, as cameras' colour is noisy."""
+    red, green, blue = (changes[:, channel::3] for channel in range(3))
+    return np.maximum(np.abs(red + green + blue).max(axis=1), np.abs(changes).max(axis=1)) // 3
 
 
 def _cell_means(patches: Patches) -> NDArray[np.int16]:

@@ -2,19 +2,18 @@
 
 import itertools
 import math
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from stream_hoi.engine.openvino import lanes
 from stream_hoi.engine.runtime import Runtime
 from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged
@@ -34,7 +33,6 @@ FPS = 4.0
 """The most frames kept of each second."""
 
 _FORMAT = "1"
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -85,14 +83,16 @@ class FeatureCache:
         missing = {file: e for e in examples if not (file := self._file(e)).exists()}
         if missing:
             console.print(f"Computing features of {len(missing)} files in {description}")
-            runtime = self._runtime
-            with ThreadPoolExecutor(1) as reader:
-                reading = _one_ahead(reader.submit(_read, e) for e in missing.values())
-                for file, read in zip(track(missing, description), reading, strict=True):
+            pool, runtime = ThreadPoolExecutor(lanes()), self._runtime
+            try:
+                jobs = [pool.submit(_store, file, runtime, e) for file, e in missing.items()]
+                for job in track(jobs, description):
                     try:
-                        _store(file, runtime, *read.result())
+                        job.result()
                     except InputError as error:
                         console.print(f"Skipped: {error}")
+            finally:
+                pool.shutdown(cancel_futures=True)
         return [_open(e, file) for e in examples if (file := self._file(e)).exists()]
 
     @cached_property
@@ -129,7 +129,8 @@ def _read(example: Example) -> tuple[list[Patches], dict[str, Tensor]]:
     return patches, {"times": torch.tensor(times, dtype=torch.float64), "size": torch.tensor(size)}
 
 
-def _store(file: Path, runtime: Runtime, frames: list[Patches], facts: dict[str, Tensor]) -> None:
+def _store(file: Path, runtime: Runtime, example: Example) -> None:
+    frames, facts = _read(example)
     outputs = [runtime({"patches": f.pixels[None], "positions": f.positions[None]}) for f in frames]
     columns = zip(Regions._fields, zip(*outputs, strict=True), strict=True)
     tensors = {name: torch.tensor(np.concatenate(parts)).half() for name, parts in columns}
@@ -140,11 +141,3 @@ def _store(file: Path, runtime: Runtime, frames: list[Patches], facts: dict[str,
 def _open(example: Example, file: Path) -> Clip:
     stored = load_file(file)
     return Clip(example, file, tuple(stored["times"].tolist()), tuple(stored["size"].tolist()))
-
-
-def _one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """The same items, each taken from the iterator a step before it is needed."""
-    waiting = deque(itertools.islice(items, 1))
-    while waiting:
-        waiting.extend(itertools.islice(items, 1))
-        yield waiting.popleft()

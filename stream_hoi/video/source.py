@@ -4,6 +4,7 @@ import io
 import os
 import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,7 +21,7 @@ from stream_hoi.video.frame import Frame
 from stream_hoi.video.hardware import nvdec
 from stream_hoi.video.timeline import DEFAULT_STEP
 
-_TIMEOUT = (10.0, 4.0)  # To open and to read. FFmpeg gives up after about twice these.
+_TIMEOUT = (8.0, 4.0)  # To open and to read. A read gives up after about twice its time.
 _WEBCAM = re.compile(r"(?:/dev/video)?(\d+)")
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _LOGIN = re.compile(r"(?P<before>\w+://[^:/]*:)(?!\d+/)(?P<password>.*)(?P<after>@[^@]*)")
@@ -115,12 +116,17 @@ class Container:
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:
         # FFmpeg's own messages hold the URL with its password, so they are not chained.
+        began = time.monotonic()
         try:
             yield
         except av.error.ExitError:
             raise InputError(f"Cannot read {self.name}: it sent nothing in time.") from None
         except av.error.InvalidDataError:
-            cause = "it is not a video or image, or is damaged"
+            # This is also how RTSP fails when the camera never answers.
+            silent = not hasattr(self, "demuxer") and time.monotonic() - began >= _TIMEOUT[0]
+            cause = (
+                "it sent nothing in time" if silent else "it is not a video or image, or is damaged"
+            )
             raise InputError(f"Cannot read {self.name}: {cause}.") from None
         except av.error.HTTPUnauthorizedError:
             hint = "In the URL, write a password's % as %25 and its / as %2F"

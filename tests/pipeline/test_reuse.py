@@ -42,6 +42,26 @@ def test_a_still_picture_is_renewed_a_little_at_a_time():
     assert set.union(*rest) == first
 
 
+def test_three_of_four_still_frames_may_rest_but_no_changed_one():
+    def runs(picture):
+        patches = Frame(0, 0, av.VideoFrame.from_ndarray(picture, "rgb24")).patches()
+        if parts := memory.split(patches, may_rest=True):
+            rows = np.zeros((len(parts[0].positions), 1))
+            memory.add(Kept(rows[None], rows, parts[0].positions))
+        return parts is not None
+
+    memory = TokenMemory()
+    assert list(map(runs, [ROOM] * 6 + [255 - ROOM])) == [
+        True,
+        False,
+        False,
+        False,
+        True,
+        False,
+        True,
+    ]
+
+
 def test_a_small_change_is_encoded_at_once():
     changed = ROOM.astype(int)
     changed[104:112, 328:336] += np.where(changed[104:112, 328:336] > 128, -40, 40)
