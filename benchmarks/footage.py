@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import av
-import cv2
 import numpy as np
 
 from stream_hoi.video.source import open_source
@@ -17,10 +16,6 @@ def panning(video: Path) -> Iterator[np.ndarray]:
         picture, turn = frame.rgb((1600, 900)), frame.index / 12
         left, top = round(160 + 160 * math.sin(turn)), round(90 + 90 * math.cos(turn))
         yield picture[top : top + 720, left : left + 1280]
-
-
-def resized(video: Path, size: tuple[int, int]) -> Iterator[np.ndarray]:
-    return (cv2.resize(frame.rgb(), size) for frame in open_source(video))
 
 
 def encode(pictures: Iterable[np.ndarray], file: Path, rate: int = 24) -> Path:

@@ -3,7 +3,7 @@
     python benchmarks/speed.py CAMERAS [PART...]
 
 CAMERAS is a folder of fixed-camera videos, of which some are named *720p*. Run it on an otherwise
-idle machine. The part `soak` takes 20 minutes, and runs only when named.
+idle machine.
 """
 
 import sys
@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cached_property
 from itertools import cycle, product, takewhile
 from pathlib import Path
@@ -21,7 +22,7 @@ import torch
 
 import footage
 from baselines import BareBackbone, DoItYourself
-from harness import Server, command, drained, serving
+from harness import Server, command, drained, megabytes, serving
 from stream_hoi import Detector, FrameResult, Interaction, Query
 from stream_hoi.boxes import pairwise_iou
 from stream_hoi.model.regions import default_nouns
@@ -87,10 +88,10 @@ class Bench:
     def live(self) -> Rows:
         with self._cameras(1) as server:
             watch(server, 1, 10)
-            one = server.megabytes()
+            one = megabytes(server.pid)
         with self._cameras(LIVE_CAMERAS) as server:
             watch(server, LIVE_CAMERAS, 3)
-            seen, many = watch(server, LIVE_CAMERAS, seconds := 30), server.megabytes()
+            seen, many = watch(server, LIVE_CAMERAS, seconds := 30), megabytes(server.pid)
         delay = np.percentile([result.delay for results in seen for result in results], 95)
         yield (
             f"{LIVE_CAMERAS} live 720p cameras, the slowest",
@@ -135,17 +136,9 @@ class Bench:
             f"{once:.0f} and {tenfold:.0f} MB",
         )
 
-    def soak(self) -> Rows:
-        with self._cameras(2, "--fps=2") as server:
-            sizes = [watch(server, 2, 60) and server.megabytes() for _ in range(20)]
-        yield (
-            "Memory with two cameras after 1, 10 and 20 minutes",
-            f"{sizes[0]:.0f}, {sizes[9]:.0f} and {sizes[19]:.0f} MB",
-        )
-
-    def _cameras(self, count: int, *options: str):
+    def _cameras(self, count: int) -> AbstractContextManager[Server]:
         videos = zip(range(count), cycle(self.hd))
-        return serving(*(f"--camera={number}={video}" for number, video in videos), *options)
+        return serving(*(f"--camera={number}={video}" for number, video in videos))
 
 
 def watch(server: Server, cameras: int, seconds: float) -> list[list[FrameResult]]:

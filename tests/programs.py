@@ -1,5 +1,6 @@
 """Our commands and other programs, run as users run them. Every server is on loopback."""
 
+import getpass
 import json
 import re
 import shutil
@@ -100,7 +101,9 @@ class Server(Program):
 
 class Broker(Program):
     def __init__(self, folder, port):
-        (folder / "mosquitto.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
+        settings = f"listener {port} 127.0.0.1", "allow_anonymous true", f"user {getpass.getuser()}"
+        saving = "persistence true", f"persistence_location {folder}"  # Unless it is killed.
+        (folder / "mosquitto.conf").write_text("\n".join([*settings, *saving, ""]))
         super().__init__(installed("mosquitto"), "-c", folder / "mosquitto.conf")
         eventually(lambda: is_listening(port))
 
