@@ -66,10 +66,14 @@ class Table(nn.Module):
             if keys is not None:
                 keys[: len(values)] = values
 
-    def forward(self, verbs: Tensor, nouns: Tensor) -> Tensor:
+    def likeness(self, verbs: Tensor, nouns: Tensor) -> Tensor:
+        """[Q, keys], from 0 to 1."""
         weights = self.rows.new_ones(())
         if self.verbs is not None:
             weights = weights * verb_likeness(verbs, self.verbs)
         if self.nouns is not None:
             weights = weights * noun_likeness(nouns, self.nouns)
-        return weights @ self.rows
+        return weights
+
+    def forward(self, verbs: Tensor, nouns: Tensor) -> Tensor:
+        return self.likeness(verbs, nouns) @ self.rows

@@ -27,6 +27,10 @@ _SOFTNESS = 0.5  # Of the maximum over pairs that says whether a frame shows a q
 # Object, layout and person evidence; the whole phrase; rival objects; rival people; a bias.
 _UNTRAINED_WEIGHTS = (0.8, 0.8, 0.0, 0.0, 0.3, 0.3, 1.0)
 
+# What was taught gains evidence that a new phrase cannot. This many logits give the best F1 at the
+# usual threshold, on training images of classes that were held out.
+_NOVELTY = 1.5
+
 # One step of an optimiser moves every number about as far, so a wide probe has to be scaled down.
 _LAYOUT_GAIN, _PROBE_GAIN = 0.1, 0.03
 
@@ -79,11 +83,18 @@ class ServedHead(Head):
             self.recognition.encode(phrases),
             phrases.wholes,
             self.layout.encode(phrases) + _LAYOUT_GAIN * learned.layout,
-            learned.weights + rows.new_tensor(_UNTRAINED_WEIGHTS),
+            learned.weights + rows.new_tensor(_UNTRAINED_WEIGHTS) + self._allowance(phrases),
             learned.pair,
             *(_PROBE_GAIN * probe for probe in (learned.person, learned.thing, learned.scene)),
         ]
         return torch.cat(parts, dim=-1)
+
+    def _allowance(self, phrases: Phrases) -> Tensor:
+        """A higher bias for a query whose object and phrase were both never taught."""
+        tables = (self.recognition.known, *self.lessons)
+        likeness = torch.cat([table.likeness(phrases.verbs, phrases.nouns) for table in tables], -1)
+        novelty = (1 - likeness.amax(-1, keepdim=True)) * (not self.training)
+        return nn.functional.pad(_NOVELTY * novelty, (len(_UNTRAINED_WEIGHTS) - 1, 0))
 
     def frame_features(self, scene: Tensor) -> Tensor:
         return self.scene_norm(scene)
