@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from unicodedata import normalize
 
 from lemminflect import getAllLemmas, getInflection, getLemma
 
@@ -31,7 +32,12 @@ _CONJUNCTIONS = word_set("and or but while as when where which , . ; ! ?") | AUX
 
 def split(text: str) -> list[str]:
     """Lower-case words and stops. Underscores separate words, as they do in folder names."""
-    return re.findall(r"[^\W_]+(?:['-][^\W_]+)*|[,.;!?]", text.lower())
+    return re.findall(r"[^\W_]+(?:['-][^\W_]+)*|[,.;!?]", normalize("NFKC", text).lower())
+
+
+def words_of(text: str) -> list[str]:
+    """`split` without the stops."""
+    return [word for word in split(text) if word[0].isalnum()]
 
 
 def is_verb(word: str) -> bool:

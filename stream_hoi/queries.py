@@ -48,7 +48,7 @@ class Query:
 
     def canonical(self) -> "Query":
         """The spelling that the model sees: `Sitting_On:the Bed` is `sit on:bed`."""
-        verb, noun = english.split(self.verb), english.split(self.object)
+        verb, noun = english.words_of(self.verb), english.words_of(self.object)
         named = [word for word in noun if word not in english.DETERMINERS] or noun
         return Query(english.infinitive(" ".join(verb)), " ".join(named))
 
@@ -79,7 +79,7 @@ class ActionQuery:
 
     def canonical(self) -> "ActionQuery":
         """The spelling that the model knows: `Bike:Rolling` is `bicycle:roll`."""
-        actor, (verb, *rest) = " ".join(english.split(self.actor)), english.split(self.action)
+        actor, (verb, *rest) = " ".join(english.words_of(self.actor)), english.words_of(self.action)
         action = [english.infinitive(verb), *(w for w in rest if w not in english.DETERMINERS)]
         return ActionQuery(_USUAL_NAMES.get(actor, actor), " ".join(action))
 

@@ -8,7 +8,9 @@ from stream_hoi.results import Mask
 
 _SIDE = 64  # Of the crop that is segmented.
 _MARGIN = 0.12
-_TRUST = 0.6  # In the map of people, against the oval.
+_OVAL = np.array([0.5, 0.25])  # How fast belief falls towards the sides, and the top and bottom.
+_TRUST = 0.6  # In the map of people.
+_USUAL = 0.63
 _LEVELS = (0.35, 0.5, 0.7)  # Of belief, between these four:
 _LABELS = np.array([cv2.GC_BGD, cv2.GC_PR_BGD, cv2.GC_PR_FGD, cv2.GC_FGD], np.uint8)
 
@@ -33,13 +35,16 @@ def segment(picture: NDArray[np.uint8], box: NDArray, people: NDArray | None) ->
 
 
 def _belief(points: NDArray, box: NDArray, people: NDArray | None, long_side: int) -> NDArray:
-    """From 0 to 1: how likely each of the points [..., 2] is to lie on the box's object."""
+    """How likely each of the points [..., 2] is to lie on the box's object, around 0.6.
+
+    Only differences within the box count, since the map is faint on a small person.
+    """
     from_centre = (2 * points - box[:2] - box[2:]) / np.maximum(box[2:] - box[:2], 1)
-    belief = 1.05 - 0.6 * (from_centre**2).sum(-1)
+    if not (inside := np.abs(from_centre).max(-1) <= 1).any():
+        return np.zeros(inside.shape)
+    evidence = -(from_centre**2) @ _OVAL
     if people is not None:
-        cells = (points * len(people) / long_side - 0.5).astype(np.float32)
-        coarse = cv2.remap(
-            people, cells[..., 0], cells[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-        )
-        belief = _TRUST * coarse + (1 - _TRUST) * belief
-    return belief * (np.abs(from_centre).max(-1) <= 1)
+        x, y = np.moveaxis(points * len(people) / long_side - 0.5, -1, 0).astype(np.float32)
+        coarse = cv2.remap(people, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        evidence += _TRUST * coarse / (coarse[inside].std() + 0.2)
+    return (_USUAL + evidence - evidence[inside].mean()) * inside

@@ -167,9 +167,6 @@ class EventLog:
 
 def _words(phrase: str) -> list[str]:
     """`A man riding bikes` and `person ride bike` give the same."""
-    words = (w for w in english.split(phrase) if w not in english.DETERMINERS | english.AUXILIARIES)
-    return [
-        "person" if w in english.PEOPLE else english.singular(english.infinitive(w))
-        for w in words
-        if w[0].isalnum()
-    ]
+    words = set(english.words_of(phrase)) - english.DETERMINERS - english.AUXILIARIES
+    plain = (english.singular(english.infinitive(word)) for word in words)
+    return sorted("person" if word in english.PEOPLE else word for word in plain)

@@ -55,6 +55,8 @@ def test_a_table(tmp_path):
         CLEAN.replace("ride,bicycle", "Riding,Bicycle").replace("pour from", "pour_from"),
         CLEAN.replace("62", "1:02").replace("b/c", "b\\c"),
         CLEAN + CLEAN,
+        f"```csv\n{CLEAN}```\n",
+        CLEAN.replace("ride,", "\uff52ide.,"),
     ],
 )
 def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, saved):

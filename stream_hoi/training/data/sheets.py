@@ -73,5 +73,5 @@ def _row(place: str, columns: list[str], cells: list[str]) -> Row:
 def _holds_data(row: Row, key: str) -> bool:
     """False for an empty row, a comment, and the header again where two files were joined."""
     others = any(cell for name, cell in row.cells.items() if name != key)
-    comment = row[key].startswith("#") and not others
+    comment = row[key].startswith(("#", "```")) and not others
     return any(row.cells.values()) and not comment and _column_names([row[key]]) != [key]
