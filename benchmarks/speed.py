@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cached_property
-from itertools import cycle, product, takewhile
+from itertools import cycle, islice, product, takewhile
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -27,6 +27,7 @@ from stream_hoi import Detector, FrameResult, Interaction, Query
 from stream_hoi.boxes import pairwise_iou
 from stream_hoi.model.regions import default_nouns
 from stream_hoi.queries import parse_queries
+from stream_hoi.video.source import open_source
 
 CONFIDENT = 0.5
 LIVE_CAMERAS = 6
@@ -39,6 +40,7 @@ class Bench:
         self.videos, self.scratch = sorted(cameras.iterdir()), scratch
         self.hd = [video for video in self.videos if "720p" in video.name]
         self.moving = footage.encode(footage.panning(self.hd[0]), scratch / "moving.mp4")
+        self.short = footage.encode(islice(footage.panning(self.hd[0]), 72), scratch / "short.mp4")
         self.detector = Detector()
         drained(self.detector.detect(self.hd[0], fps=2))
 
@@ -60,9 +62,11 @@ class Bench:
     def exact(self) -> Rows:
         with serving() as server:
             drained(server.client.detect(self.moving, fps=1, exact=True))
-            before = self.bare.seconds()
-            _, ours = drained(server.client.detect(self.moving, exact=True))
-        bare = (before + self.bare.seconds()) / 2
+            turns = [
+                (self.bare.seconds(), drained(server.client.detect(self.short, exact=True))[1])
+                for _ in range(5)
+            ]
+        bare, ours = np.median(turns, axis=0)
         yield "Bare backbone", f"{1000 * bare:.1f} ms a frame"
         yield (
             "Moving footage, `--exact`, through gRPC",
@@ -72,8 +76,11 @@ class Bench:
     def cameras(self) -> Rows:
         gains, detections, events = [], [], []
         for video in self.videos:
+            if (open_source(video).duration or 0) < 15:  # Too short to hide its kernels' first use.
+                drained(self.detector.detect(video, fps=10))
+            before = self.bare.seconds(15)
             reused, seconds = drained(self.detector.detect(video, fps=10))
-            gains.append(self.bare.seconds(15) / seconds)
+            gains.append((before + self.bare.seconds(15)) / 2 / seconds)
             exact = list(self.detector.detect(video, fps=10, exact=True))
             detections += kept_detections(exact, reused)
             events += kept_events(exact, reused)
@@ -86,9 +93,11 @@ class Bench:
         yield "Events of `--exact` kept", f"{sum(events)} of {len(events)}"
 
     def live(self) -> Rows:
-        with self._cameras(1) as server:
-            watch(server, 1, 10)
-            one = megabytes(server.pid)
+        sizes = []
+        for count in (1, 2):
+            with self._cameras(count) as server:
+                watch(server, count, 12)
+                sizes.append(megabytes(server.pid))
         with self._cameras(LIVE_CAMERAS) as server:
             watch(server, LIVE_CAMERAS, 3)
             seen, many = watch(server, LIVE_CAMERAS, seconds := 30), megabytes(server.pid)
@@ -98,20 +107,16 @@ class Bench:
             f"{min(map(len, seen)) / seconds:.1f} frames a second",
         )
         yield "Their delay, 95th percentile", f"{1000 * delay:.0f} ms"
-        yield "Memory with one camera", f"{one:.0f} MB"
-        yield "Memory for each further camera", f"{(many - one) / (LIVE_CAMERAS - 1):.0f} MB"
+        yield (
+            f"Memory with 1, 2 and {LIVE_CAMERAS} cameras",
+            f"{sizes[0]:.0f}, {sizes[1]:.0f} and {many:.0f} MB",
+        )
 
     def queries(self) -> Rows:
         verbs = "hold", "carry", "look at", "push"
         many = [Query(*pair) for pair in product(verbs, default_nouns()[3:])][:600]
-        drained(self.detector.detect(self.moving, many, fps=0.5))
-        times = [
-            drained(self.detector.detect(self.moving, q, fps=6))[1] for q in 2 * [many[::60], many]
-        ]
-        yield (
-            "600 queries against 10, moving footage",
-            f"{sum(times[1::2]) / sum(times[::2]) - 1:.1%} slower",
-        )
+        few, all_ = self._in_turns({"queries": many[::60]}, {"queries": many})
+        yield "600 queries against 10, moving footage", f"{all_ / few - 1:.1%} slower"
         picture = next(footage.panning(self.hd[0]))
         with serving() as server:
             phrases = [f"person polishing a {noun}" for noun in default_nouns()[3:13]]
@@ -119,14 +124,10 @@ class Bench:
         yield "A new phrase, until its first result through gRPC", f"{1000 * median(waits):.0f} ms"
 
     def actions(self) -> Rows:
-        asked = 2 * [(), ("person:run", "dog:jump")]
-        drained(self.detector.detect(self.moving, fps=0.5, actions=asked[1]))
-        runs = (self.detector.detect(self.moving, fps=6, exact=True, actions=a) for a in asked)
-        times = [drained(run)[1] for run in runs]
-        yield (
-            "With actions against without, both `--exact`",
-            f"{sum(times[1::2]) / sum(times[::2]):.2f} times as long",
+        plain, acting = self._in_turns(
+            {"exact": True}, {"exact": True, "actions": ["person:run", "dog:jump"]}
         )
+        yield "With actions against without, both `--exact`", f"{acting / plain:.2f} times as long"
 
     def length(self) -> Rows:
         long = footage.repeated(self.hd[0], 10, self.scratch / "long.mp4")
@@ -135,6 +136,14 @@ class Bench:
             "Peak memory on a file, and on one ten times as long",
             f"{once:.0f} and {tenfold:.0f} MB",
         )
+
+    def _in_turns(self, *settings: dict) -> np.ndarray:
+        """Seconds for a frame under each. They take turns, as a machine's speed drifts."""
+
+        def seconds(how: dict) -> float:
+            return drained(self.detector.detect(self.short, fps=4, **how))[1]
+
+        return np.median([list(map(seconds, settings)) for _ in range(7)], axis=0)
 
     def _cameras(self, count: int) -> AbstractContextManager[Server]:
         videos = zip(range(count), cycle(self.hd))

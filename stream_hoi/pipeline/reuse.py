@@ -14,12 +14,14 @@ CHANGE = 8
 TURNOVER = 16
 """Every patch is encoded at least once in this many frames, since its surroundings change too."""
 
-MOSTLY = 0.75
+MOSTLY = 0.7
 """With more than this share of the patches to encode, a full pass costs no more."""
 
 _RESTS = 3  # Still frames in a row that are not run at all.
 _CELLS = 4  # Along a patch's side. Sensor noise averages out over a cell, and a finger does not.
-_STEP = 16  # Engines prepare kernels for each length they meet, so they are shown few lengths.
+
+# Engines take 10 MB of kernels for each number of tokens they meet, the scene token included.
+_LENGTHS = (32, 48, 64, 80, 96, 128, 160, 192, 224, 288, 384)
 
 
 class TokenMemory:
@@ -68,7 +70,7 @@ class TokenMemory:
         """The changed patches, then the oldest. Of those as old, the ones that differ most."""
         changed = differences >= CHANGE
         least = changed.sum() + np.ceil((~changed).sum() * self._ages.min() / TURNOVER)
-        count = int(np.ceil((least + 1) / _STEP)) * _STEP - 1  # The scene token makes it up.
+        count = next((length - 1 for length in _LENGTHS if length > least), len(differences))
         return np.lexsort((differences, self._ages, changed))[-count:]
 
 

@@ -16,7 +16,10 @@ SIDE = 12 * PATCH
 INTERVAL = 0.5
 """Seconds of video from one look to the next. People take turns."""
 
-LASTS = 1.6
+FRAMES, LONGEST_INTERVAL = 5, 1.5
+"""At a low frame rate, looks are this many frames apart, or else this many seconds."""
+
+LASTS = 2.0
 """Seconds for which what a look found is reported, unless another replaces it."""
 
 _UPPER_BODY, _HEADROOM = 0.7, 0.08  # The crop's side and its margin, in heights of the person.
@@ -57,11 +60,15 @@ class SecondLooks:
     def __init__(self, canvas: int) -> None:
         self._canvas = canvas
         self._looks: list[_Look] = []
-        self._last = -np.inf
+        self._last, self._frames = -np.inf, 0
 
     def due(self, frame: Frame, found: Detections) -> Crop | None:
         """The upper body that was looked at longest ago, if it is time for a look."""
-        if frame.time - self._last < INTERVAL - 1e-3:
+        self._frames += 1
+        if (
+            frame.time - self._last
+            < (INTERVAL if self._frames >= FRAMES else LONGEST_INTERVAL) - 1e-3
+        ):
             return None
         crops = [_crop(box, frame.size) for box in found.person_boxes[found.people >= _SURE_PERSON]]
         shown = self._canvas / max(frame.size)
@@ -99,7 +106,7 @@ class SecondLooks:
         self._looks.append(
             _Look(time, asked, crop.person, seen, scores, close.objects[row], offsets)
         )
-        self._last = time
+        self._last, self._frames = time, 0
 
     def merge(self, frame: Frame, found: Detections, asked: EncodedQueries) -> Detections:
         """For each person and query: the frame's candidates or a look's, whichever are surer."""

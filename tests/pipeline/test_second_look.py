@@ -52,6 +52,12 @@ def test_looks_are_rationed_and_people_take_turns():
     assert [crop.person.tolist() for crop in crops] == [DISTANT, OTHER] * 2
 
 
+@pytest.mark.parametrize(("fps", "count"), [(30, 12), (4, 5), (1, 3)])
+def test_looks_are_fewer_at_a_low_frame_rate(fps, count):
+    looks = SecondLooks(CANVAS)
+    assert sum(bool(step(looks, n / fps, [DISTANT])[0]) for n in range(6 * fps)) == count
+
+
 def test_what_was_found_is_in_frame_pixels_and_moves_with_the_person():
     looks = SecondLooks(CANVAS)
     _, first = step(looks, 0, [DISTANT])
@@ -66,7 +72,7 @@ def test_what_was_found_is_in_frame_pixels_and_moves_with_the_person():
 def test_one_look_alone_is_not_believed():
     looks = SecondLooks(CANVAS)
     scores = [
-        step(looks, 1 + n, [DISTANT], score=s)[1].scores.item()
+        step(looks, 1 + 1.5 * n, [DISTANT], score=s)[1].scores.item()
         for n, s in enumerate([0.8, 0, 0.8, 0.8])
     ]
     assert scores == pytest.approx([0.01, 0.01, 0.01, 0.8])
