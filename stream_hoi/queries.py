@@ -10,6 +10,11 @@ from stream_hoi.errors import InputError
 MAX_QUERIES = 1024
 MAX_QUERY_LENGTH = 200
 _HINT = "Write it like 'person riding a bike' or 'ride:bike'."
+_ACTION_HINT = "What is done without an object is an action, such as dog:run or person:jump."
+_NEGATIONS = english.word_set("no not without never nobody")
+_ANIMALS = english.word_set(
+    "dog dogs bird birds bear duck fish fox horse wolf"
+)  # They are verbs too.
 _USUAL_NAMES = {
     "bike": "bicycle",
     "cell phone": "phone",
@@ -38,7 +43,7 @@ class Query:
             verb, noun = read_phrase(text)
         for role, part in (("verb", verb), ("object", noun)):
             if not any(map(str.isalnum, part)):
-                raise InputError(f"The query {text!r} names no {role}. {_HINT}")
+                raise InputError(f"The query {text!r} names no {role}. {_HINT} {_ACTION_HINT}")
         if ":" in noun:
             raise InputError(f"The query {text!r} has more than one colon. {_HINT}")
         return cls(verb, noun)
@@ -91,6 +96,10 @@ def noun_prompt(noun: str) -> str:
 def read_phrase(text: str) -> tuple[str, str]:
     """The verb and object of a phrase. Either is empty if the phrase has none."""
     words = english.split(text)
+    if _NEGATIONS & set(words) or any(word.endswith("n't") for word in words):
+        raise InputError(f"The query {text!r} is negated. Only what does happen can be found.")
+    if {"and", "or", "while"} & set(words[_first_verb(words) :]):
+        raise InputError(f"The query {text!r} asks for more than one thing. Give each as a query.")
     subject = next((i for i, word in enumerate(words[:-1]) if word in english.PEOPLE), None)
     if subject is not None and not _opens_with_verb(words, subject):
         words = words[subject + 1 :]
@@ -99,10 +108,17 @@ def read_phrase(text: str) -> tuple[str, str]:
             starts = [i for i, word in enumerate(words) if word not in english.AUXILIARIES]
         words = words[starts[0] :] if starts else []
     elif _has_other_subject(words):
-        raise InputError(f"The query {text!r} does not say what a person does. {_HINT}")
+        raise InputError(
+            f"The query {text!r} does not say what a person does. {_HINT} {_ACTION_HINT}"
+        )
     if not words or not english.is_verb(words[0]):
         return "", ""
     return english.clause(words)
+
+
+def _first_verb(words: list[str]) -> int:
+    """Where the predicate begins, so that `a man and a woman riding a bike` is one thing."""
+    return next((i for i, word in enumerate(words) if english.is_gerund(word)), 0)
 
 
 def _opens_with_verb(words: list[str], person: int) -> bool:
@@ -115,7 +131,7 @@ def _opens_with_verb(words: list[str], person: int) -> bool:
 def _has_other_subject(words: list[str]) -> bool:
     """True of `dog chasing a ball`, but not of `hold fishing rod`."""
     if len(words) < 3:
-        return False
+        return len(words) == 2 and words[0] in _ANIMALS and english.is_gerund(words[1])
     linked = words[2] in english.DETERMINERS | english.PREPOSITIONS
     inflected = english.is_verb(words[1]) and english.is_gerund(words[1])
     return (
@@ -140,14 +156,18 @@ def _texts(queries: Iterable[object] | str) -> list[str]:
 
 
 def read_queries(path: Path) -> tuple[Query, ...]:
-    """Read one query a line. Blank lines and lines that begin with # are skipped."""
+    """Read one query a line. Blank lines are skipped, and # begins a comment."""
     try:
-        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
-    except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"Cannot read {path} as UTF-8 text: {error}") from error
+        lines = [
+            line.partition("#")[0].strip() for line in path.read_text("utf-8-sig").splitlines()
+        ]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as that.") from error
     queries = []
     for number, line in enumerate(lines, start=1):
-        if line.strip(",;") and not line.startswith("#"):
+        if line.strip(",;"):
             try:
                 queries.append(Query.parse(line.strip('",;')))
             except InputError as error:

@@ -9,6 +9,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from stream_hoi.errors import InputError
 
+_PLAINER = {
+    "extra_forbidden": "there is no such key",
+    "tuple_type": "it takes a list, such as [a, b] or tables headed [[name]]",
+}
+
 
 class Settings(BaseModel):
     """Immutable, and strict about keys, so that a misspelt one is an error."""
@@ -32,13 +37,15 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            faults = (
-                f"{'.'.join(map(str, e['loc']))}: {e['msg'].removeprefix('Value error, ')}".lstrip(
-                    ": "
-                ).rstrip(".")
-                for e in error.errors()
-            )
-            raise InputError(f"{origin}: {'; '.join(faults)}.") from None
+            # A list with a bad item is also reported as too short, which it is not.
+            found = error.errors()
+            faults = [e for e in found if e["type"] != "too_short"] or found
+            raise InputError(f"{origin}: {'; '.join(map(_worded, faults[:3]))}.") from None
+
+
+def _worded(fault: Any) -> str:
+    words = _PLAINER.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+    return f"{'.'.join(map(str, fault['loc']))}: {words}".lstrip(": ").rstrip(".")
 
 
 class Versioned(Settings):

@@ -15,6 +15,8 @@ from stream_hoi.queries import MAX_QUERIES, parse_queries, read_queries
         ("reading a book", "read", "book"),
         ("play with ball", "play with", "ball"),
         ("walk dog", "walk", "dog"),
+        ("wear clothing", "wear", "clothing"),
+        ("a man in black and white riding a bike", "ride", "bike"),
         ("push baby stroller", "push", "baby stroller"),
         ("hold fishing rod", "hold", "fishing rod"),
         ("swing_baseball_bat", "swing", "baseball bat"),
@@ -36,6 +38,11 @@ def test_reads_verb_and_object(text, verb, noun):
         (":bike", "no verb"),
         ("a:b:c", "more than one colon"),
         ("a dog chasing a ball", "what a person does"),
+        ("dog running", "such as dog:run"),
+        ("person wearing no helmet", "is negated"),
+        ("man isn't holding a cup", "is negated"),
+        ("person riding a bike and holding a phone", "more than one thing"),
+        ("ride a bike or a horse", "more than one thing"),
         ("hold " + "very " * 50 + "cup", "over 200 characters"),
     ],
 )
@@ -66,7 +73,9 @@ def test_repeats_are_dropped_and_too_many_are_refused():
 
 def test_a_file_saved_by_a_spreadsheet_reads_as_a_clean_one(tmp_path):
     file = tmp_path / "queries.txt"
-    file.write_bytes(b'\xef\xbb\xbf# door\r\n"ride:bike",\r\n\r\n,\r\n  reading a book \r\n')
+    file.write_bytes(
+        b'\xef\xbb\xbf# door\r\n"ride:bike",\r\n\r\n,\r\n  reading a book  # indoors\r\n'
+    )
     assert read_queries(file) == (Query("ride", "bike"), Query("read", "book"))
 
 

@@ -9,6 +9,7 @@ from stream_hoi.errors import InputError
 
 if TYPE_CHECKING:
     from stream_hoi import Client
+    from stream_hoi.v1.detection_pb2 import Camera
 
 cameras = common.new_app("List, add, change and remove the cameras of a running server.")
 
@@ -32,10 +33,7 @@ def list_cameras(server: common.ServerOption = common.LOCAL_SERVER) -> None:
     with Client(server) as client:
         described = client.describe()
     for camera in described.cameras:
-        state = camera.problem or f"{camera.frames} frames, {1000 * camera.delay:.0f} ms behind"
-        asked = [each.query or each.action for each in camera.settings.queries]
-        print(f"{camera.settings.name}  {camera.settings.url}\n  {state}")
-        print(f"  {', '.join(asked) or 'the default queries'}")
+        _show(camera)
     for remark in [*described.problems, *["No cameras."] * (not described.cameras)]:
         print(remark)
 
@@ -58,9 +56,8 @@ def add(
     with Client(server) as client:
         if _settings(client, name) is not None:
             raise InputError(f"There is already a camera named {name}. Use 'cameras change'.")
-        client.set_camera(
-            name, url=url, fps=fps, threshold=threshold, **_asked(query, action, min_duration, zone)
-        )
+        asked = _asked(query, action, min_duration, zone)
+        _show(client.set_camera(name, url=url, fps=fps, threshold=threshold, **asked))
 
 
 @cameras.command()
@@ -84,7 +81,9 @@ def change(
     with Client(server) as client:
         if (kept := _settings(client, name)) is None:
             raise InputError(f"No camera is named {name!r}. See 'stream-hoi cameras list'.")
-        client.set_camera(name, **kept | {key: v for key, v in given.items() if v is not None})
+        _show(
+            client.set_camera(name, **kept | {key: v for key, v in given.items() if v is not None})
+        )
 
 
 @cameras.command()
@@ -94,6 +93,17 @@ def remove(name: str, server: common.ServerOption = common.LOCAL_SERVER) -> None
 
     with Client(server) as client:
         client.remove_camera(name)
+
+
+def _show(camera: "Camera") -> None:
+    def limits(settings: Any, *names: str) -> str:
+        return "".join(f", {n} {getattr(settings, n)}" for n in names if settings.HasField(n))
+
+    settings = camera.settings
+    print(f"{settings.name}  {settings.url}{limits(settings, 'fps', 'threshold')}")
+    print(f"  {camera.problem or f'{camera.frames} frames, {1000 * camera.delay:.0f} ms behind'}")
+    for each in settings.queries:
+        print(f"  {each.query or each.action}{limits(each, 'threshold', 'min_duration', 'zone')}")
 
 
 def _settings(client: "Client", name: str) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 
 from rich.progress import Progress
 
@@ -17,12 +18,16 @@ class Summary:
         self._began = time.monotonic()
         self._starts: dict[int, float] = {}
         self._frames = self._events = 0
+        self._related = Counter[str]()
         self._last: FrameResult | None = None
 
     def add(self, result: FrameResult) -> None:
         self._progress.update(self._task, completed=result.frame + 1)
         self._frames += not result.closing
         self._last = result
+        self._related.update(
+            f"{r.subject} {r.predicate} {r.object}" for r in result.relationships[:1]
+        )
         for event in result.events:
             what = f"{event.verb} {event.object}".strip() + f" ({event.actor} {event.track}"
             if event.type == "start":
@@ -48,6 +53,8 @@ class Summary:
             if not (last.interactions or last.actions or last.relationships):
                 self._say("nothing found")
             return
+        for relationship, frames in self._related.most_common(5):
+            self._say(f"{relationship} is the best relationship in {frames} frames")
         rate = self._frames / (time.monotonic() - self._began)
         totals = [f"{self._events} event{'s' * (self._events != 1)} in {self._frames} frames"]
         totals += [f"{rate:.1f} frames a second"]

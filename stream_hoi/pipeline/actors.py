@@ -15,6 +15,9 @@ from stream_hoi.errors import InputError
 from stream_hoi.queries import ActionQuery
 from stream_hoi.results import Relationship
 
+IDLE = "none"
+"""The action of an object that is never seen acting."""
+
 FLOOR = 0.01
 _SAME_ACTOR_IOU = 0.4
 _MOST_RELATED = 20
@@ -84,16 +87,40 @@ def require_actions(card: Card) -> ActionCard:
     return card.actions
 
 
-def resolve(query: ActionQuery, card: ActionCard) -> tuple[int, int]:
-    """The head's indices of a query's actor and action."""
+@dataclass(frozen=True)
+class Asked:
+    """An action query in the head's own terms."""
+
+    kind: int
+    meant: NDArray[np.bool_]  # [A]
+    among: NDArray[np.bool_] | None  # [A], the only actions that the actor is taken to choose from
+
+    def score(self, found: Sightings, row: int) -> float:
+        actions = found.actions[row]
+        whole = 1.0 if self.among is None else max(actions[self.among].sum(), 1e-9)
+        return round(float(found.scores[row] * actions[self.meant].sum() / whole), 4)
+
+
+def resolve(query: ActionQuery, card: ActionCard) -> Asked:
+    """`person:walk` covers `walk dog` too.
+
+    An actor that was never seen acting chooses only among the actions that have no object. Most of
+    the others are about what is in the picture, and would leave it no probability.
+    """
     usual, labels = query.canonical(), card.labels
-    pair = (
-        _index(usual.actor, labels.objects, "actor"),
-        _index(usual.action, labels.actions, "action"),
+    kind, names = _index(usual.actor, labels.objects, "actor"), np.array(labels.actions)
+    meant = np.char.startswith(np.char.add(names, " "), f"{usual.action} ")
+    if not meant.any():
+        _index(usual.action, labels.actions, "action")
+    seen = np.isin(
+        np.arange(len(names)), [action for actor, action in labels.pairs if actor == kind]
     )
-    if card.design.objective in ("cartesian", "hierarchical") and pair not in labels.pairs:
+    if card.design.objective in ("cartesian", "hierarchical") and not (meant & seen).any():
         raise InputError(f"This {card.design.objective} head was never shown {query}.")
-    return pair
+    plain = np.char.find(names, " ") < 0
+    if (names[seen] == IDLE).all() and (meant & plain).any():
+        return Asked(kind, meant & plain, plain)
+    return Asked(kind, meant, None)
 
 
 def _index(name: str, known: Sequence[str], what: str) -> int:

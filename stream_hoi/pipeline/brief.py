@@ -6,7 +6,7 @@ from typing import Self
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.records import EncodedQueries
 from stream_hoi.errors import InputError
-from stream_hoi.pipeline.actors import require_actions, resolve
+from stream_hoi.pipeline.actors import Asked, require_actions, resolve
 from stream_hoi.pipeline.options import Options, Rule
 from stream_hoi.queries import ActionQuery, Query
 
@@ -20,8 +20,7 @@ class Brief:
     engine: Engine
     options: Options
     asked: EncodedQueries
-    actions: dict[ActionQuery, tuple[int, int]]
-    """The action head's indices of each one's actor and action."""
+    actions: dict[ActionQuery, Asked]
 
     @classmethod
     def of(cls, engine: Engine, options: Options) -> Self:

@@ -61,7 +61,10 @@ class Detects(ABC):
         if isinstance(source, str | os.PathLike):
             return self.analyse(open_source(source), options)
         single = isinstance(source, np.ndarray) and source.ndim < 4
-        return self.push(map(_piece, [source] if single else source), options)
+        return self.push(
+            map(_piece, source if isinstance(source, Iterable) and not single else [source]),
+            options,
+        )
 
     def analyse(self, source: Container, options: Options, watch: Watcher | None = None) -> Results:
         """One result for each analysed frame. A file's last one ends the events still open.

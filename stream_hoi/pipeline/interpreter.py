@@ -101,18 +101,18 @@ class Interpreter:
         self, frame: Frame, actors: Actors, seen: Sightings, brief: Brief, scores: dict[Key, float]
     ) -> list[Action]:
         floor = min([_LIKELY, *(HOLD * brief.threshold(query) for query in brief.actions)])
-        wanted = np.isin(seen.kinds, [kind for kind, _ in brief.actions.values()])
+        wanted = np.isin(seen.kinds, [asked.kind for asked in brief.actions.values()])
         rows = np.flatnonzero(wanted & (seen.scores >= floor)).tolist()
         known = require_actions(brief.engine.manifest.card).labels.objects
         names = {row: known[seen.kinds[row]] for row in rows}
         tracks = self._actors.update(frame.time, seen.boxes[rows], list(names.values()))
 
-        table, best = seen.pair_scores.astype(float).round(4), []
+        best = []
         for row, track in zip(rows, tracks, strict=True):
             box = as_box(seen.boxes[row])
-            for query, (kind, action) in brief.actions.items():
-                if kind == seen.kinds[row] and brief.rule(query).covers(box, frame.size):
-                    scores[track, query] = score = table[row, action].item()
+            for query, asked in brief.actions.items():
+                if asked.kind == seen.kinds[row] and brief.rule(query).covers(box, frame.size):
+                    scores[track, query] = score = asked.score(seen, row)
                     best += [(score, row, query, box, track)] * (score >= brief.threshold(query))
 
         @lru_cache

@@ -170,5 +170,7 @@ class Client(Detects):
                 raise InputError(details) from None
             if code == grpc.StatusCode.UNAVAILABLE:
                 hint = "Is 'stream-hoi serve' running there? With TLS, write tls://HOST:PORT."
+                if self._address.startswith(_TLS):
+                    hint = f"Is it running, and does {CA_VARIABLE} name its certificate?"
                 details = f"{hint} {details}"
             raise ServerError(f"{self._address} answered {code.name}. {details}") from None

@@ -27,10 +27,24 @@ def _name(text: str) -> str:
     return text
 
 
+def _polygon(points: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+    if not 3 <= len(points) <= 200 or not all(
+        0 <= value <= 1 for point in points for value in point
+    ):
+        raise ValueError("a zone has 3 to 200 points, in fractions of the frame from 0 to 1")
+    return points
+
+
+def _token(token: SecretStr) -> SecretStr:
+    if len(token) < 16:
+        raise ValueError("a token takes 16 characters or more")
+    return token
+
+
 Name = Annotated[str, AfterValidator(_name)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Port = Annotated[int, Field(ge=0, le=65535)]
-Polygon = Annotated[tuple[tuple[Fraction, Fraction], ...], Field(min_length=3, max_length=200)]
+Polygon = Annotated[tuple[tuple[float, float], ...], AfterValidator(_polygon)]
 
 
 class QuerySettings(Settings):
@@ -74,9 +88,7 @@ class CameraSettings(Settings):
         if unknown := {each.zone for each in self.queries} - {None, *self.zones}:
             raise ValueError(f"a query names the zone {unknown.pop()!r}, which is not under zones")
         if len({each.parsed for each in self.queries}) < len(self.queries):
-            raise ValueError(
-                "a query is there twice. For two zones, draw one polygon or add the camera twice"
-            )
+            raise ValueError("it already has that query")
         return self
 
     def options(self, defaults: Options) -> Options:
@@ -132,7 +144,7 @@ class Config(Versioned):
     web_port: Port | None = None
     engine: Path | None = None
     data: Path | None = None
-    token: SecretStr | None = Field(default=None, min_length=16)
+    token: Annotated[SecretStr, AfterValidator(_token)] | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
     insecure: bool = False

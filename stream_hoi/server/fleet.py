@@ -57,6 +57,7 @@ class Fleet:
         self._configured = set(configured)
         self._file = folder / "cameras.json"
         self._added = Added.read(self._file).cameras if self._file.exists() else {}
+        self._trials = frozenset[str]()
         self._lock = threading.Lock()
         for name, settings in {**self._added, **configured}.items():
             try:
@@ -79,7 +80,7 @@ class Fleet:
             schemes = ", ".join(NETWORK_SCHEMES)
             raise InputError(
                 f"A camera's URL must begin with one of {schemes}. "
-                "Only the operator can name a file or a device, with --camera."
+                "Give a file or a webcam to 'serve --camera'."
             )
         with self._lock:
             old = self.cameras.get(name)
@@ -99,6 +100,10 @@ class Fleet:
             self.cameras = self.cameras | {name: self._start(name, settings)}
             return self.cameras[name]
 
+    def is_trial(self, name: str) -> bool:
+        """Whether the camera is an uploaded video, whose events other programs are not told of."""
+        return name in self._trials
+
     def remove(self, name: str) -> None:
         with self._lock:
             camera = self[name]
@@ -112,6 +117,9 @@ class Fleet:
             list(pool.map(Camera.stop, self.cameras.values()))
 
     def _start(self, name: str, settings: CameraSettings) -> Camera:
+        self._trials = self._trials - {name} | (
+            {name} if settings.url.startswith(UPLOAD) else set()
+        )
         connect, options = partial(self._open, name, settings.url), settings.options(self._defaults)
         return Camera(name, settings, connect, options, self._scheduler, self._journal)
 

@@ -10,7 +10,7 @@ from stream_hoi.pipeline.analyser import Analyser, run_together
 from stream_hoi.pipeline.brief import Brief
 from stream_hoi.pipeline.candidates import rank
 from stream_hoi.pipeline.options import Options
-from stream_hoi.progress import track
+from stream_hoi.progress import console, track
 from stream_hoi.queries import MAX_QUERIES
 from stream_hoi.training.examples import Dataset, Example
 from stream_hoi.training.metrics import Measure, Observation, measure
@@ -28,6 +28,7 @@ def evaluate(engine: Engine, dataset: Dataset, options: Options) -> dict[str, Me
     if len(dataset.queries) > MAX_QUERIES:
         raise InputError(f"{dataset.name} has more than the limit of {MAX_QUERIES} interactions.")
     check_files(examples)
+    console.print(f"Measuring {len(examples)} of {len(dataset.examples)} examples")
     brief, seen = Brief.of(engine, replace(options, queries=dataset.queries)), []
     for example in track(examples, dataset.name):
         frames = analysed(example, brief)

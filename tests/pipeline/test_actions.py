@@ -8,9 +8,12 @@ import pytest
 
 import media
 from stream_hoi import Client, InputError, Raw
+from stream_hoi.card import ActionCard
+from stream_hoi.pipeline.actors import Sightings, resolve
 from stream_hoi.pipeline.masks import segment
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.scheduler import Scheduler
+from stream_hoi.queries import parse_actions
 from stream_hoi.video.feed import Feed
 
 ASKING = {"actions": ["Person:photographing with a camera", "dog:run"], "threshold": 0.02}
@@ -56,13 +59,24 @@ def test_a_stream_without_actions_never_starts_the_action_graph(engine):
     [
         ({"actions": "dog"}, "like 'dog:run'"),
         ({"actions": "dgo:run"}, "no actor 'dgo'. Did you mean dog"),
-        ({"actions": "person:ride"}, "Did you mean ride bicycle or ride horse"),
+        ({"actions": "person:horse"}, "Did you mean feed horse or ride horse"),
         ({"masks": True}, "Masks are made for actions"),
     ],
 )
 def test_what_the_head_cannot_answer_is_named(detector, settings, complaint):
     with pytest.raises(InputError, match=complaint):
         list(detector.detect(media.photograph(), **settings))
+
+
+def test_a_plain_verb_covers_its_variants_and_an_untaught_actor_picks_among_plain_actions():
+    actions, pairs = ("none", "run", "walk", "walk dog"), ((0, 0), (1, 1), (1, 2), (1, 3))
+    card = ActionCard(
+        design={}, labels={"objects": ("dog", "person"), "actions": actions, "pairs": pairs}
+    )
+    found = Sightings(None, np.array([0.5]), None, np.array([[0, 0.15, 0.05, 0.8]]), None)
+    queries = ["person:walk", "person:walk dog", "dog:run", "dog:walk"]
+    scores = [resolve(query, card).score(found, 0) for query in parse_actions(queries)]
+    assert scores == [0.425, 0.4, 0.375, 0.125]
 
 
 def test_a_mask_follows_the_colour_of_any_object():

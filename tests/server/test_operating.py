@@ -123,7 +123,7 @@ def test_a_model_is_swapped_under_a_running_stream_and_a_bad_one_is_refused(tmp_
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("[cameras.door]\nurl = 'rtsp://a'\nfsp = 5", "cameras.door.fsp: Extra inputs"),
+        ("[cameras.door]\nurl = 'rtsp://a'\nfsp = 5", "cameras.door.fsp: there is no such key"),
         ("[cameras.door]\nfps = 5", "cameras.door.url: Field required"),
         (
             "[cameras.door]\nurl = 'rtsp://a'\nqueries = ['running']",
@@ -135,7 +135,7 @@ def test_a_model_is_swapped_under_a_running_stream_and_a_bad_one_is_refused(tmp_
         ),
         (
             "[cameras.d]\nurl = 'rtsp://a'\nzones.z = [[0, 0], [640, 0], [1, 1]]",
-            r"cameras.d.zones.z.1.0: ",
+            "cameras.d.zones.z: .* fractions",
         ),
         ("token = 'short'", "token: .* 16"),
         ("[mqtt]\nport = 1", "mqtt.host: Field required"),

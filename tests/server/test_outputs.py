@@ -4,6 +4,7 @@ import json
 from contextlib import contextmanager
 
 import pytest
+import urllib3
 from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import CallbackAPIVersion
@@ -93,6 +94,21 @@ def test_a_webhook_is_retried_and_gets_events_in_order(tmp_path, clip):
         (2, "end")
     ]
     assert hook.requests[0][3]["X-Key"] == "secret"
+
+
+def test_an_uploaded_video_s_events_are_logged_but_not_sent_on(tmp_path, clip):
+    with WebServer() as hook:
+        (tmp_path / "config.toml").write_text(f'[[webhooks]]\nurl = "{hook.url}"')
+        asking = "-q", media.PHOTOGRAPHING, "--threshold", 0.05, "--fps", 3
+        with (
+            Server("--config", tmp_path / "config.toml", *asking) as server,
+            Client(server.address) as client,
+        ):
+            urllib3.request("PUT", f"{server.page}api/video?name=trial", body=clip.read_bytes())
+            eventually(client.search)
+            server.process.terminate()
+            server.process.wait(30)
+    assert hook.requests == []
 
 
 @pytest.mark.parametrize(("status", "attempts"), [(500, 3), (404, 1), (307, 1)])

@@ -22,5 +22,5 @@ def start_outputs(config: Config, journal: Journal, fleet: Fleet) -> Iterator[Ou
     if config.mqtt:
         yield Mqtt(config.mqtt, journal, fleet)
     if config.frigate:
-        yield Frigate(config.frigate, journal)
-    yield from (Webhook(settings, journal) for settings in config.webhooks)
+        yield Frigate(config.frigate, journal, fleet)
+    yield from (Webhook(settings, journal, fleet) for settings in config.webhooks)

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from stream_hoi.results import LoggedEvent
 from stream_hoi.server.config import FrigateSettings
+from stream_hoi.server.fleet import Fleet
 from stream_hoi.server.journal import Journal
 from stream_hoi.server.outputs.relay import Relay, send
 
@@ -15,11 +16,11 @@ from stream_hoi.server.outputs.relay import Relay, send
 class Frigate(Relay):
     """Frigate's id of an open event is kept in the log too, so it can be ended after a crash."""
 
-    def __init__(self, settings: FrigateSettings, journal: Journal) -> None:
+    def __init__(self, settings: FrigateSettings, journal: Journal, fleet: Fleet) -> None:
         self._api = f"{str(settings.url).rstrip('/')}/api/events"
         self._cameras, self._log = settings.cameras, journal.log
         self._links: dict[tuple[str, str, int, float], str] = {}
-        super().__init__("Frigate", journal)
+        super().__init__("Frigate", journal, fleet)
 
     def deliver(self, event: LoggedEvent) -> None:
         if event.camera not in self._cameras:

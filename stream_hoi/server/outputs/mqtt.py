@@ -24,7 +24,7 @@ class Mqtt(Relay):
     """Works out what the broker should retain, and publishes whatever differs from that."""
 
     def __init__(self, settings: MqttSettings, journal: Journal, fleet: Fleet) -> None:
-        self._journal, self._fleet = journal, fleet
+        self._journal = journal
         self._prefix, self._discovery = settings.prefix, settings.discovery_prefix
         self._sensors = f"{self._discovery}/binary_sensor/{self._prefix}"
         self._status = f"{self._prefix}/status"
@@ -42,7 +42,7 @@ class Mqtt(Relay):
         client.reconnect_delay_set(1, 4)
         client.on_connect, client.on_message = self._connected, self._heard
         client.on_connect_fail = client.on_disconnect = self._lost
-        super().__init__(f"MQTT broker at {settings.host}", journal)
+        super().__init__(f"MQTT broker at {settings.host}", journal, fleet)
         client.connect_async(settings.host, settings.port, keepalive=15)
         client.loop_start()
         threading.Thread(target=self._sweep, name="mqtt", daemon=True).start()
@@ -53,6 +53,7 @@ class Mqtt(Relay):
 
     def close(self) -> None:
         super().close()
+        self._reconcile()
         self._stopped.set()
         if self._client.is_connected():
             self._client.publish(self._status, "offline", qos=1, retain=True).wait_for_publish(1)
@@ -75,6 +76,8 @@ class Mqtt(Relay):
         going_on = {(event.camera, event.phrase) for event in self._journal.open_events()}
         yield self._status, "online"
         for name, camera in self._fleet.cameras.items():
+            if self._fleet.is_trial(name):
+                continue
             base, brief = f"{self._prefix}/{slug(name)}", camera.stream.brief
             yield f"{base}/availability", "online" if camera.health.connected else "offline"
             for phrase in map(str, (*brief.asked.queries, *brief.actions)):

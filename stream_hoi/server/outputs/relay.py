@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import urllib3
 
 from stream_hoi.results import LoggedEvent
+from stream_hoi.server.fleet import Fleet
 from stream_hoi.server.journal import Journal
 
 log = logging.getLogger(__name__)
@@ -22,9 +23,9 @@ _LAST_CHANCE = 1.0
 class Relay(ABC):
     """Events go in order. One that cannot be delivered is reported and passed over."""
 
-    def __init__(self, name: str, journal: Journal) -> None:
+    def __init__(self, name: str, journal: Journal, fleet: Fleet) -> None:
         self.problem = ""
-        self._name = name
+        self._name, self._fleet = name, fleet
         self._events = journal.follow(journal.resumed_at)
         self._thread = threading.Thread(target=self._run, name="relay", daemon=True)
         self._thread.start()
@@ -44,7 +45,8 @@ class Relay(ABC):
     def _run(self) -> None:
         for event in self._events:
             try:
-                self.deliver(event)
+                if not self._fleet.is_trial(event.camera):
+                    self.deliver(event)
             except Exception as error:
                 self.report(f"event {event.id} was not delivered: {error}")
 

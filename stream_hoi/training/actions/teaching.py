@@ -17,7 +17,7 @@ from stream_hoi.errors import InputError
 from stream_hoi.model.actions.head import ActionHead
 from stream_hoi.model.actions.streams import Appearance
 from stream_hoi.model.store import Frozen
-from stream_hoi.pipeline.actors import sight
+from stream_hoi.pipeline.actors import IDLE, sight
 from stream_hoi.queries import Query
 from stream_hoi.training.actions.metrics import Seen, measure_actions
 from stream_hoi.training.actions.task import ActionTask, RolePrior
@@ -26,8 +26,6 @@ from stream_hoi.training.corpus import Corpus, Part
 from stream_hoi.training.lexicon import ANY_VERB, Lexicon
 from stream_hoi.training.loop import fit
 from stream_hoi.training.recipe import Recipe
-
-IDLE = "none"
 
 
 def corpus_labels(corpus: Corpus) -> ActionLabels:

@@ -23,7 +23,7 @@ export async function attempt(place, work) {
   try {
     await work();
   } catch (error) {
-    message.textContent = error.message;
+    message.textContent = error.message.replace(/^Cannot set the camera: (queries\.\d+: )?/, "");
   }
 }
 

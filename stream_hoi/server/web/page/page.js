@@ -34,11 +34,11 @@ async function showEvents() {
 
 function eventCard(event) {
   const card = fromTemplate("event");
-  const lasted = event.ended === null ? "going on" : `${(event.ended - event.started).toFixed(1)} s`;
+  const lasted = event.ended === null ? "going on" : `${(event.ended - event.started).toFixed(1)}\u00a0s`;
   const when = new Date(1000 * event.started).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });
   card.href = card.querySelector("img").src = `api/snapshots/${event.start_id}`;
   card.querySelector("strong").textContent = event.object ? `${event.verb} ${event.object}` : `${event.actor} ${event.verb}`;
-  card.querySelector("span").textContent = `${event.camera} · ${when} · ${lasted}`;
+  card.querySelector("span").textContent = `${event.camera} · ${lasted}\n${when}`;
   return card;
 }
 
