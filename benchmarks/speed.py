@@ -84,6 +84,12 @@ class Bench:
             exact = list(self.detector.detect(video, fps=10, exact=True))
             detections += kept_detections(exact, reused)
             events += kept_events(exact, reused)
+            print(
+                video.name,
+                *(f"{q} {a:.1f}-{b:.1f}" for q, a, b in spans(reused)),
+                sep=", ",
+                file=sys.stderr,
+            )
             yield (
                 f"`{video.name}`, `--fps 10`",
                 f"{1 / seconds:.1f} frames a second, {gains[-1]:.2f} times the bare backbone's",
@@ -177,13 +183,14 @@ def kept_detections(exact: Sequence[FrameResult], reused: Sequence[FrameResult])
     ]
 
 
+def spans(results: Sequence[FrameResult]) -> list[tuple[Query, float, float]]:
+    events = [event for result in results for event in result.events]
+    starts = {event.id: event.time for event in events if event.type == "start"}
+    return [(Query(e.verb, e.object), starts[e.id], e.time) for e in events if e.type == "end"]
+
+
 def kept_events(exact: Sequence[FrameResult], reused: Sequence[FrameResult]) -> list[bool]:
     """Whether each event overlaps one of the same phrase."""
-
-    def spans(results: Sequence[FrameResult]) -> list[tuple[Query, float, float]]:
-        events = [event for result in results for event in result.events]
-        starts = {event.id: event.time for event in events if event.type == "start"}
-        return [(Query(e.verb, e.object), starts[e.id], e.time) for e in events if e.type == "end"]
 
     return [
         any(

@@ -9,8 +9,8 @@ from programs import stream_hoi
 NEVER = ["ride bicycle", "play guitar", "walk dog"]
 
 
-def started(detector, video, queries=(), fps=5):
-    results = detector.detect(video, queries, fps=fps)
+def started(detector, video, queries):
+    results = detector.detect(video, queries)
     return [event for result in results for event in result.events if event.type == "start"]
 
 
@@ -26,7 +26,7 @@ def started(detector, video, queries=(), fps=5):
 def test_what_happens_starts_an_event_and_what_does_not_starts_none(
     data, detector, video, phrase, noun
 ):
-    events = started(detector, data / "cameras" / video, [phrase, *NEVER], fps=10)
+    events = started(detector, data / "cameras" / video, [phrase, *NEVER])
     assert {event.object for event in events} == {noun}
 
 

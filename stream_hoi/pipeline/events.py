@@ -26,7 +26,8 @@ class _Run:
     first: float
     last: float
     best: float
-    evidence: float = 0.0
+    surplus: float = 0.0
+    """Over the threshold, summed over frames. A cap keeps one spike from paying for many misses."""
     id: int | None = None
 
 
@@ -47,21 +48,23 @@ class EventDetector:
         self._pace = step
         events = self.close() if is_gap else []
 
+        for key, score in scores.items():
+            if score >= trigger(key[1])[0]:
+                self._runs.setdefault(key, _Run(time, time, score))
         for key, run in list(self._runs.items()):
             score, (threshold, duration) = scores.get(key, 0.0), trigger(key[1])
             if score >= HOLD * threshold:
                 run.last, run.best = time, max(run.best, score)
-                run.evidence += step if score >= threshold else 0.0
-            else:
-                run.evidence -= step
-            if run.id is None and run.evidence >= max(duration, 2e-6) - 1e-6:
+            run.surplus += min(score, 2 * threshold) - threshold
+            if time - run.last > GRACE or (run.id is None and run.surplus < 0):
+                events += self._end([key])
+            elif (
+                run.id is None
+                and score >= threshold
+                and time - run.first >= max(duration - 1e-6, 1e-6)
+            ):
                 run.id = next(self._ids)
                 events.append(_event("start", key, run))
-            elif time - run.last > GRACE or (run.id is None and run.evidence < -duration):
-                events += self._end([key])
-        for key, score in scores.items():
-            if score >= trigger(key[1])[0]:
-                self._runs.setdefault(key, _Run(time, time, score))
         return events
 
     def close(self, keep: Container[object] = ()) -> list[Event]:

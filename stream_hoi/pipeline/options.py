@@ -11,7 +11,7 @@ from stream_hoi.errors import InputError
 from stream_hoi.queries import ActionQuery, Query
 from stream_hoi.results import MAX_CANDIDATES, Box
 
-MIN_DURATION = 0.4
+MIN_DURATION = 0.3
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Rule:
 
     threshold: float | None = None
     min_duration: float = MIN_DURATION
-    """Seconds above the threshold before an event starts."""
+    """Seconds above the threshold, on average, before an event starts."""
     zone: tuple[tuple[float, float], ...] = ()
     """A polygon, in fractions of the frame's width and height. With none, the whole frame."""
 
