@@ -5,6 +5,7 @@ from pathlib import Path
 
 from numpy.typing import NDArray
 from onnx import ModelProto
+from onnxscript.optimizer import optimize
 from safetensors.numpy import save_file
 
 from stream_hoi.engine import export, manifest
@@ -59,6 +60,8 @@ def compile_model(folder: Path, output: Path, profile: Profile) -> None:
 
 def _write(graph: ModelProto, file: Path, profile: Profile, ranges: dict[str, NDArray]) -> None:
     """With `ranges`, the graph will run in INT8."""
+    if profile.target == "tensorrt":
+        graph = optimize(graph)  # Its parser takes axes only as constants.
     if file.suffix == ".plan":
         compile_plan(graph.SerializeToString(), file, profile)
     elif file.suffix == ".onnx":

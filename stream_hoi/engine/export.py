@@ -83,7 +83,7 @@ def _export(module: nn.Module, example: Example) -> onnx.ModelProto:
             dynamic_shapes=shapes,
             input_names=list(example),
             opset_version=20,
-            optimize=False,  # Compilers do their own, and quantizing needs the weights' names.
+            optimize=False,  # Quantizing needs the weights' names.
             verbose=False,
         )
     assert program is not None

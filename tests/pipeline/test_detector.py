@@ -131,24 +131,18 @@ def test_a_file_is_read_only_as_fast_as_its_results(detector):
     eventually(lambda: all(thread.name != "decode" for thread in threading.enumerate()))
 
 
-def test_overloaded_streams_get_equal_turns(detector):
-    def endless():
-        while True:
-            yield raw(ROOM)
-            time.sleep(0.001)
+def test_overloaded_streams_get_equal_turns(engine):
+    def noting(inputs, count):
+        served.append(inputs["patches"].shape[1])
+        return engine.runtime(inputs, count)
 
-    order = []
-
-    def run(name):
-        results = detector.push(endless(), Options(), name, live=True)
-        order.extend(
-            result.source for result in itertools.takewhile(lambda _: len(order) < 45, results)
-        )
-
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(run, "abc"))
-    turns = [order[-30:].count(name) for name in "abc"]
-    assert max(turns) - min(turns) <= 3
+    served, scheduler = [], Scheduler(replace(engine, runtime=noting, lanes=1))
+    for height in (128, 160, 192):  # Each has its own number of patches.
+        endless = itertools.repeat(raw(media.photograph((768, height))))
+        scheduler.open(Feed("feed", endless, False), Options(exact=True))
+    eventually(lambda: len(served) >= 15)
+    scheduler.close()
+    assert sorted(served[6:15]) == [96] * 3 + [120] * 3 + [144] * 3
 
 
 def test_streams_are_batched_and_get_their_own_results(engine):
@@ -180,7 +174,9 @@ def test_streams_are_batched_and_get_their_own_results(engine):
     profile = engine.manifest.profile.model_copy(update={"max_batch": 4})
     manifest = engine.manifest.model_copy(update={"profile": profile})
     for together, alone in zip(
-        best(replace(engine, manifest=manifest, runtime=counting)), best(engine), strict=True
+        best(replace(engine, manifest=manifest, runtime=counting, lanes=1)),
+        best(engine),
+        strict=True,
     ):
         assert together.object == alone.object
         assert together.score == pytest.approx(alone.score, abs=0.08)
