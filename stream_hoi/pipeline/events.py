@@ -55,6 +55,8 @@ class EventDetector:
             score, (threshold, duration) = scores.get(key, 0.0), trigger(key[1])
             if score >= HOLD * threshold:
                 run.last, run.best = time, max(run.best, score)
+            else:  # It may have been left out, so all such scores count as their midpoint.
+                score = HOLD * threshold / 2
             run.surplus += min(score, 2 * threshold) - threshold
             if time - run.last > GRACE or (run.id is None and run.surplus < 0):
                 events += self._end([key])

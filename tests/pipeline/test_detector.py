@@ -94,8 +94,9 @@ def noisy(seed):
 )
 def test_reusing_tokens_finds_what_exact_does(detector, pictures):
     frames = [picture.clip(0, 255).astype(np.uint8) for picture in pictures]
-    (*_, reused), (*_, exact) = (
-        detector.detect(frames, QUERY, threshold=0, exact=exact) for exact in (False, True)
+    reused, exact = (
+        list(detector.detect(frames, QUERY, threshold=0, exact=exact))[len(frames) - 1]
+        for exact in (False, True)
     )
     ours, theirs = reused.interactions[0], exact.interactions[0]
     assert ours.score == pytest.approx(theirs.score, abs=0.1)

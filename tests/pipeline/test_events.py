@@ -31,6 +31,10 @@ def test_a_noisy_score_counts_by_its_mean():
     assert events_of([0.6, 0.3] * 20) == []
 
 
+def test_leaving_out_low_scores_changes_nothing():
+    assert events_of([1, 0.9, 0.2, 0.2, 0.6]) == events_of([1, 0.9, 0, 0, 0.6]) != []
+
+
 def test_a_score_between_the_two_levels_holds_an_event_but_starts_none():
     assert events_of([0.4] * 30) == []
     assert events_of([0.9] * 10 + [0.4] * 30 + [0] * 20) == [("start", 0), ("end", 3.9)]
