@@ -204,6 +204,30 @@ def test_sigterm_ends_open_events(detector):
             client.describe()
 
 
+def test_sigterm_is_obeyed_while_damaged_input_is_decoded(detector):
+    encoded = media.packets(media.scene(12))
+    with Server() as server, Call(server.address, queries=[QUERY], threshold=0.05) as call:
+        for data in [*encoded, *(data[: len(data) // 2] + b"\xff" * 40 for data in encoded * 50)]:
+            call.send(packet=pb.Packet(codec=pb.Packet.H264, data=data))
+        next(result for result in call.results if result.events)
+        server.process.send_signal(signal.SIGTERM)
+        events = []
+        with pytest.raises(grpc.RpcError):
+            events.extend(event.type for result in call.results for event in result.events)
+        assert events[-1] == pb.Event.END
+        assert server.process.wait(30) == 0
+
+
+def test_an_idle_subscriber_that_pings_every_10_seconds_stays_connected(server):
+    """By default gRPC would hang up at the third ping."""
+    pinging = [("grpc.keepalive_time_ms", 10_000), ("grpc.http2.max_pings_without_data", 0)]
+    with grpc.insecure_channel(server.address, pinging) as channel:
+        watching = DetectionStub(channel).WatchEvents(pb.WatchRequest(), timeout=45)
+        with pytest.raises(grpc.RpcError) as ended:
+            next(watching)
+    assert ended.value.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+
+
 def test_a_live_feed_that_stalls_has_its_events_ended_and_recorded(server, client):
     with Call(
         server.address, name="gate", queries=[QUERY], threshold=0.05, live=True, record=True
