@@ -14,6 +14,7 @@ DEFAULT_MODEL = Path(str(files("stream_hoi") / "default_model"))
 CARD_FILE = "model.json"
 HEAD_FILE = "head.safetensors"
 FROZEN_FILE = "frozen.safetensors"
+MODEL_FILES = (CARD_FILE, HEAD_FILE, FROZEN_FILE)
 
 
 class WindowSpec(Settings):
@@ -74,7 +75,7 @@ class Card(Versioned):
 
     @classmethod
     def of(cls, model: Path) -> Self:
-        if missing := [n for n in (CARD_FILE, HEAD_FILE, FROZEN_FILE) if not (model / n).is_file()]:
+        if missing := [n for n in MODEL_FILES if not (model / n).is_file()]:
             raise EngineError(
                 f"{model} is not a model folder: it lacks {', '.join(missing)}. "
                 "Make one with 'python -m stream_hoi.training'."
@@ -83,4 +84,4 @@ class Card(Versioned):
 
 
 def model_fingerprint(model: Path) -> str:
-    return fingerprint(*((model / n).read_bytes() for n in (CARD_FILE, HEAD_FILE, FROZEN_FILE)))
+    return fingerprint(*((model / n).read_bytes() for n in MODEL_FILES))

@@ -28,6 +28,12 @@ def fingerprint(*parts: str | bytes) -> str:
     return digest.hexdigest()[:20]
 
 
+def stamp(path: Path) -> str:
+    """Changes whenever the file does."""
+    status = path.stat()
+    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+
+
 @contextmanager
 def staged(target: Path) -> Iterator[Path]:
     """Yield a path to write `target` at. It and its neighbours move into place on success."""

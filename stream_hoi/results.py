@@ -1,7 +1,7 @@
 """What detection returns."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -142,6 +142,11 @@ class FrameResult:
     """Results that a camera's subscriber was too slow to receive, so far."""
     delay: float = 0.0
     """Seconds from a live frame's arrival to this result. Zero for a file."""
+
+    def closed_with(self, ends: tuple[Event, ...]) -> "FrameResult":
+        """The result that follows this one when the picture has ended or is lost."""
+        nothing = replace(self, interactions=(), actions=(), relationships=())
+        return replace(nothing, events=ends, closing=True)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -2,23 +2,32 @@
 
 import getpass
 import json
+import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from contextlib import suppress
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from pathlib import Path
+from secrets import token_hex
+from typing import ClassVar
 
 import av
+import psutil
 import pytest
 
 import media
+from stream_hoi.cluster.connection import LOOPBACK
+from stream_hoi.pipeline.options import Options
+from stream_hoi.server.worker import Worker
 
 COMMAND = [sys.executable, "-m", "stream_hoi"]
 
@@ -33,6 +42,24 @@ def stream_hoi(*arguments, status=0, command=COMMAND):
 def train(*arguments, status=0):
     command = [sys.executable, "-m", "stream_hoi.training"]
     return stream_hoi(*arguments, status=status, command=command)
+
+
+def torchrun(*program):
+    """The command that runs a program in two processes."""
+    return [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+        *program,
+    ]
+
+
+def working(engine):
+    """What a Station takes, for an engine that is already loaded."""
+    return lambda: Worker(lambda: engine, Options())
 
 
 def json_lines(text):
@@ -54,6 +81,14 @@ def eventually(condition, seconds=30):
     return value
 
 
+def until(kind, results, seen):
+    for result in results:
+        seen.append(result)
+        if any(event.type == kind for event in result.events):
+            return
+    pytest.fail(f"No {kind} event came.")
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -65,11 +100,11 @@ def is_listening(port):
 
 
 class Program:
-    def __init__(self, *command):
+    def __init__(self, *command, **how):
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name, "log")
         with self._log.open("w") as log:
-            self.process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+            self.process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, **how)
 
     @property
     def log(self):
@@ -97,6 +132,30 @@ class Server(Program):
         super().__init__(*COMMAND, "serve", "--runtime", "openvino", "--port", 0, *arguments)
         self.address = self.says(r"Listening on (\S+)")[1]
         self.page = self.says(r"The page is at (\S+)")[1]
+
+
+class RayNode(Program):
+    """A node of a real Ray cluster on loopback: its head, or one that joins a `head`."""
+
+    SETTINGS: ClassVar = LOOPBACK | {"RAY_AUTH_TOKEN": token_hex(), "RAY_USAGE_STATS_ENABLED": "0"}
+    """For the environment of whatever uses it."""
+
+    def __init__(self, head=None, cores=1):
+        command = sys.executable, Path(__file__).with_name("ray_node.py"), cores
+        super().__init__(*command, *[head.address] if head else [], env=os.environ | self.SETTINGS)
+        self.address = self.says(r"Running with (\S+)")[1]
+
+    def signal(self, number):
+        """To all its processes, as when the machine loses its power or its network."""
+        with suppress(psutil.NoSuchProcess):
+            starter = psutil.Process(self.process.pid)
+            for process in [starter, *starter.children(recursive=True)]:
+                with suppress(psutil.NoSuchProcess):
+                    process.send_signal(number)
+
+    def __exit__(self, *_):
+        self.signal(signal.SIGKILL)
+        super().__exit__()
 
 
 class Broker(Program):

@@ -45,6 +45,10 @@ RelationshipsOption = Annotated[
 DataOption = Annotated[
     Path | None, Option(help="The server's folder of events and cameras. By default, your own.")
 ]
+RayOption = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Work on a Ray cluster: its head's HOST:PORT, auto, or local."),
+]
 ServerOption = Annotated[str, Option(metavar="HOST:PORT", help="With TLS: tls://HOST:PORT.")]
 LOCAL_SERVER = "127.0.0.1:50051"
 

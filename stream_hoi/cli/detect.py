@@ -1,7 +1,7 @@
 """`stream-hoi detect`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -9,10 +9,16 @@ from typer import Argument, Option
 from stream_hoi.cli import common
 from stream_hoi.errors import InputError
 
+if TYPE_CHECKING:
+    from stream_hoi.pipeline.interface import Detects
+
 
 def detect(
     sources: Annotated[
-        list[str], Argument(metavar="SOURCE...", help="Videos, images, URLs or webcam numbers.")
+        list[str],
+        Argument(
+            metavar="SOURCE...", help="Videos, images, folders of them, URLs or webcam numbers."
+        ),
     ],
     query: common.QueryOption = None,
     queries: common.QueriesOption = None,
@@ -24,6 +30,7 @@ def detect(
     server: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Send the video to a running server.")
     ] = None,
+    ray: common.RayOption = None,
     fps: common.FpsOption = None,
     threshold: common.ThresholdOption = None,
     exact: common.ExactOption = False,
@@ -31,17 +38,27 @@ def detect(
     render: Annotated[Path | None, Option(help="Write an annotated video or image.")] = None,
 ) -> None:
     """Find interactions. Prints a summary on a terminal, and JSON Lines otherwise."""
-    import stream_hoi
     from stream_hoi.cli.detection_run import DetectionRun
 
-    if server and (engine or runtime):
-        raise InputError("A server uses its own engine. Leave out --engine and --runtime.")
+    if server and (engine or runtime or ray):
+        raise InputError("A server uses its own engine. Leave out --engine, --runtime and --ray.")
     options = common.stream_options(
         query, queries, fps, threshold, exact, action, masks, relationships
     )
     run = DetectionRun(sources, options, output, render)
-    with (
-        stream_hoi.Client(server) if server else stream_hoi.Detector(engine, runtime=runtime) as it
-    ):
-        if not run.through(it):
-            raise typer.Exit(1)
+    with _detector(server, ray, engine, runtime) as detector:
+        all_read = run.through(detector)
+    if not all_read:
+        raise typer.Exit(1)
+
+
+def _detector(
+    server: str | None, ray: str | None, engine: Path | None, runtime: str | None
+) -> "Detects":
+    import stream_hoi
+
+    if ray:
+        from stream_hoi.server.remote.archive import ClusterDetector
+
+        return ClusterDetector(ray, engine, runtime)
+    return stream_hoi.Client(server) if server else stream_hoi.Detector(engine, runtime=runtime)

@@ -16,6 +16,7 @@ from stream_hoi.pipeline.interface import Detects, Watcher
 from stream_hoi.pipeline.options import Options
 from stream_hoi.progress import bar
 from stream_hoi.results import FrameResult
+from stream_hoi.video.folder import media_files
 from stream_hoi.video.source import Container, is_file, open_source
 
 
@@ -26,6 +27,7 @@ class DetectionRun:
         self, sources: list[str], options: Options, output: Path | None, render: Path | None
     ) -> None:
         """Refuses what it can before an engine is built."""
+        sources = [each for source in sources for each in _expanded(source)]
         files = [Path(source) for source in sources if is_file(source)]
         if len(files) == len(sources) and not any(file.exists() for file in files):
             raise InputError(f"Cannot read {sources[0]}: No such file or directory.")
@@ -68,6 +70,7 @@ class DetectionRun:
             finally:
                 self._stopping.set()
                 files.shutdown(wait=False, cancel_futures=True)
+                detector.close()  # Frees the threads that still wait for a result.
 
     def _analyse(self, detector: Detects, location: str) -> bool:
         try:
@@ -111,3 +114,11 @@ class DetectionRun:
                 if source.live:  # A camera that drops out does not take its recording with it.
                     stack.close()
                 raise
+
+
+def _expanded(source: str) -> list[str]:
+    if not (source and is_file(source) and Path(source).is_dir()):
+        return [source]
+    if not (files := media_files(Path(source))):
+        raise InputError(f"The folder {source} holds no video or image.")
+    return list(map(str, files))

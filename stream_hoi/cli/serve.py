@@ -6,6 +6,7 @@ import os
 import re
 import signal
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,7 +16,10 @@ from stream_hoi.cli import common
 from stream_hoi.errors import InputError, StreamHoiError
 
 if TYPE_CHECKING:
+    from stream_hoi.pipeline.options import Options
     from stream_hoi.server.access import Access
+    from stream_hoi.server.config import Config
+    from stream_hoi.server.crew import Crew
     from stream_hoi.server.station import Station
 
 log = logging.getLogger("stream_hoi")
@@ -45,6 +49,7 @@ def serve(
     fps: common.FpsOption = None,
     threshold: common.ThresholdOption = None,
     exact: common.ExactOption = False,
+    ray: common.RayOption = None,
     data: common.DataOption = None,
     tls_cert: Annotated[Path | None, Option(help="A PEM certificate, for both ports.")] = None,
     tls_key: Annotated[Path | None, Option(help="Its private key.")] = None,
@@ -56,7 +61,6 @@ def serve(
 
     The queries apply to cameras and streams that bring none. --fps and the like are for cameras.
     """
-    from stream_hoi.engine.loading import load_engine
     from stream_hoi.server.access import TOKEN_VARIABLE, Access
     from stream_hoi.server.config import Config
     from stream_hoi.server.station import Station
@@ -67,6 +71,7 @@ def serve(
     stored = Config.read(config) if config else Config()
     given = {
         "engine": engine,
+        "ray": ray,
         "host": host,
         "port": port,
         "web_port": web_port,
@@ -86,9 +91,8 @@ def serve(
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    with closing(
-        Station(settings, defaults, lambda: load_engine(settings.engine, runtime))
-    ) as station:
+    hire = partial(_crew, settings, defaults, runtime)
+    with closing(Station(settings, defaults, hire)) as station:
         asyncio.run(_until_signalled(station, access))
 
 
@@ -100,12 +104,23 @@ def reload(server: common.ServerOption = common.LOCAL_SERVER) -> None:
         print(f"Now serving with {client.reload().engine}.")
 
 
+def _crew(config: "Config", defaults: "Options", runtime: str | None) -> "Crew":
+    from stream_hoi.engine.loading import load_engine
+    from stream_hoi.server.remote.cargo import Cargo
+    from stream_hoi.server.remote.crew import ClusterCrew
+    from stream_hoi.server.worker import Worker
+
+    if config.ray:
+        return ClusterCrew(config.ray, partial(Cargo.of, config.engine, runtime), defaults)
+    return Worker(partial(load_engine, config.engine, runtime), defaults)
+
+
 async def _until_signalled(station: "Station", access: "Access") -> None:
     from stream_hoi.server.server import serving
 
     def on_hangup() -> None:
         try:
-            station.reload()
+            station.crew.reload()
         except StreamHoiError as error:
             log.error("The old model goes on. %s", error)
 

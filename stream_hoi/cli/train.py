@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from stream_hoi.cli import common
 from stream_hoi.errors import InputError
 
 
@@ -20,6 +21,7 @@ def train(
     ] = None,
     from_scratch: Annotated[bool, Option("--from-scratch", help="Start with a new head.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a model in --output.")] = False,
+    ray: common.RayOption = None,
 ) -> None:
     """Teach a model from labelled clips and images. No boxes are needed."""
     from stream_hoi.card import DEFAULT_MODEL
@@ -31,4 +33,4 @@ def train(
     plan = Recipe.read(recipe) if recipe else Recipe()
     if start or from_scratch:
         plan = plan.model_copy(update={"from_scratch": from_scratch})
-    train(data, output, plan, start or DEFAULT_MODEL, overwrite=overwrite)
+    train(data, output, plan, start or DEFAULT_MODEL, overwrite=overwrite, ray=ray)

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -41,26 +42,35 @@ def build(model: Path, output: Path, profile: Profile | None = None) -> None:
         arguments = [model, partial, profile.model_dump_json(), complaint]
         command = [sys.executable, "-P", "-m", "stream_hoi.engine.compiler", *map(str, arguments)]
         if code := subprocess.run(command, stdout=sys.__stderr__, check=False).returncode:
-            crash = f"The compiler crashed (exit status {code}). It needs about 4 GB of memory."
+            crash = f"The compiler crashed (exit status {code}). Did memory run out?"
             raise EngineError(complaint.read_text("utf-8") if complaint.exists() else crash)
 
 
 def cached_engine(model: Path, profile: Profile) -> Path:
     """The model's engine for this machine, which is built the first time it is asked for."""
+
+    def make(output: Path) -> None:
+        console.print("Building this model's engine. This is done once, in about a minute.")
+        build(model, output, profile)
+
     Card.of(model)
-    if profile.target == "tensorrt":
-        name, machine = "model.plan", f"{describe_library()} {cuda.gpu_name()}"
+    name = "model.plan" if profile.target == "tensorrt" else "model.xml"
+    return cached_graph(name, model_fingerprint(model) + profile.model_dump_json(), make)
+
+
+def cached_graph(name: str, identity: str, make: Callable[[Path], None]) -> Path:
+    """A file that `make` writes once for this machine and this code, whole or not at all."""
+    if name.endswith(".plan"):
+        machine = f"{describe_library()} {cuda.gpu_name()}"
     else:
-        name, machine = "model.xml", f"{version('openvino')} {weight_limit()}"
-    key = fingerprint(model_fingerprint(model), profile.model_dump_json(), machine, _definition())
+        machine = f"{version('openvino')} {weight_limit()}"
     engines = cache_folder() / "engines"
-    output = engines / key / name
+    output = engines / fingerprint(identity, machine, _definition()) / name
     if not output.exists():
         output.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(output.with_name("lock")):
             if not output.exists():
-                console.print("Building this model's engine. This is done once, in about a minute.")
-                build(model, output, profile)
+                make(output)
         by_use = sorted(engines.iterdir(), key=os.path.getmtime)
         for stale in by_use[:-_ENGINES_KEPT]:
             shutil.rmtree(stale, ignore_errors=True)

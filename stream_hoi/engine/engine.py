@@ -38,6 +38,11 @@ class Engine:
     lanes: int = 1
     """How many batches it can usefully be given at once."""
 
+    @property
+    def concurrency(self) -> int:
+        """How many streams it takes to keep it busy."""
+        return self.lanes * self.manifest.profile.max_batch
+
     def encode(self, queries: tuple[Query, ...]) -> EncodedQueries:
         """No queries means the model's own vocabulary."""
         return self.encoder.encode(queries or parse_queries(self.manifest.card.vocabulary))

@@ -24,7 +24,7 @@ class Detector(Detects):
         self, engine: str | os.PathLike[str] | None = None, *, runtime: str | None = None
     ) -> None:
         loaded = load_engine(Path(engine) if engine else None, runtime)
-        self.concurrency = loaded.lanes * loaded.manifest.profile.max_batch
+        self.concurrency = loaded.concurrency
         self.scheduler = Scheduler(loaded)
         self._close = weakref.finalize(self, self.scheduler.close)
 

@@ -34,9 +34,9 @@ class _Run:
 class EventDetector:
     """All durations are in seconds of video, so dropped frames do not change them."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_id: int = 1) -> None:
         self._runs: dict[Key, _Run] = {}
-        self._ids = count(1)
+        self._ids = count(first_id)
         self._time = 0.0
         self._pace = 0.0
 

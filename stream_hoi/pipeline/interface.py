@@ -17,6 +17,7 @@ from stream_hoi.results import FrameResult
 from stream_hoi.video.feed import Piece, Raw
 from stream_hoi.video.frame import Frame
 from stream_hoi.video.source import Container, open_source
+from stream_hoi.video.upload import chunks
 
 Results = Generator[FrameResult, None, None]
 Watcher = Callable[[Frame, FrameResult], None]
@@ -91,6 +92,24 @@ class Detects(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Remote(Detects):
+    """Detection in another process. Video is sent still compressed."""
+
+    def _analyse(self, source: Container, options: Options, watch: Watcher | None) -> Results:
+        if watch and source.file is None:
+            raise InputError(
+                f"With --server or --ray only a file can be rendered, not {source.name}."
+            )
+        frames = iter(open_source(source.file)) if watch and source.file else iter(())
+        for result in self._send(source, options):
+            if watch and not result.closing:
+                watch(next(frame for frame in frames if frame.index == result.frame), result)
+            yield result
+
+    def _send(self, source: Container, options: Options) -> Results:
+        return self.push(chunks(source), options, source.name, source.live)
 
 
 def _piece(item: object) -> Piece:

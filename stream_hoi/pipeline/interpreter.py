@@ -23,15 +23,16 @@ _LIKELY = 0.3  # Followed even while idle, so that what they do next has the sam
 class Interpreter:
     """Its tracks and open events outlast a change of queries or of the model."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, first_id: int = 1) -> None:
+        """`first_id` is that of its first track, and of its first event."""
         self._source = source
         self._brief: Brief | None = None
         self._floor = 0.0
-        tracks = count(1)
+        tracks = count(first_id)
         self._people = Tracker(tracks, least_overlap=0.0)
         self._objects = Tracker(tracks, least_overlap=-0.6)
         self._actors = Tracker(tracks, least_overlap=-0.2)
-        self._events = EventDetector()
+        self._events = EventDetector(first_id)
 
     def interpret(self, frame: Frame, found: Detections, brief: Brief) -> FrameResult:
         ended = self._take_up(brief) if brief is not self._brief else []

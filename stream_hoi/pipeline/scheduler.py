@@ -40,27 +40,27 @@ class Scheduler:
         for worker in self._workers:
             worker.start()
 
-    def open(self, source: Source, options: Options) -> Stream:
+    def open(self, source: Source, options: Options, first_id: int = 1) -> Stream:
         if self._closed:
             raise EngineError("The detector has been closed.")
         with self._briefing:
-            stream = Stream(source, Brief.of(self.engine, options), self._wake)
+            stream = Stream(source, Brief.of(self.engine, options), self._wake, first_id)
             self._streams.add(stream)
         self._give_back([stream])
         return stream
-
-    def check(self, options: Options) -> None:
-        """Raise InputError if the engine cannot serve these options."""
-        Brief.of(self.engine, options)
 
     def change(self, stream: Stream, options: Options) -> None:
         with self._briefing:
             stream.brief = Brief.of(self.engine, options)
 
+    def briefs(self, engine: Engine) -> Batch:
+        """Every stream's brief for another engine. Raises InputError if it cannot serve one."""
+        return {stream: Brief.of(engine, stream.brief.options) for stream in self._streams.copy()}
+
     def swap(self, engine: Engine) -> None:
         """Move every stream to another engine or, if it cannot serve one of them, none."""
         with self._briefing:
-            briefs = {s: Brief.of(engine, s.brief.options) for s in self._streams.copy()}
+            briefs = self.briefs(engine)
             self.engine, self.problem = engine, ""
             for stream, brief in briefs.items():
                 stream.brief = brief

@@ -34,12 +34,14 @@ class Stream:
     A live source keeps only its newest frame waiting. Any other source is slowed instead.
     """
 
-    def __init__(self, source: Source, brief: Brief, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, source: Source, brief: Brief, wake: Callable[[], None], first_id: int
+    ) -> None:
         self.source = source
         self.brief = brief
         """Applies from the next frame analysed. Events about a query that is gone are ended."""
         self._wake = wake
-        self._analyser, self._interpreter = Analyser(), Interpreter(source.name)
+        self._analyser, self._interpreter = Analyser(), Interpreter(source.name, first_id)
         capacity = 1 if source.live else _FRAMES_AHEAD
         self._frames: Channel[tuple[Frame, int]] = Channel(
             capacity, lossy=source.live, on_change=wake
@@ -132,7 +134,4 @@ class Stream:
 
     def _close_events(self) -> None:
         if (events := self._interpreter.close()) and self._last:
-            empty = replace(self._last.result, interactions=(), actions=(), relationships=())
-            self._results.put(
-                Analysed(self._last.frame, replace(empty, events=events, closing=True))
-            )
+            self._results.put(Analysed(self._last.frame, self._last.result.closed_with(events)))

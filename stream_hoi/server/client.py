@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import grpc
 
 from stream_hoi.errors import InputError, ServerError
-from stream_hoi.pipeline.interface import Detects, Results, Watcher
+from stream_hoi.pipeline.interface import Remote, Results
 from stream_hoi.pipeline.options import Options
 from stream_hoi.results import LoggedEvent
 from stream_hoi.server import messages
@@ -18,8 +18,6 @@ from stream_hoi.server.config import DEFAULT_HOST, DEFAULT_PORT, CameraSettings
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.v1.detection_pb2_grpc import DetectionStub
 from stream_hoi.video.feed import Piece
-from stream_hoi.video.source import Container, open_source
-from stream_hoi.video.upload import chunks
 
 T = TypeVar("T")
 
@@ -32,7 +30,7 @@ _SETTINGS = {
 }
 
 
-class Client(Detects):
+class Client(Remote):
     """Has the methods of `Detector` and gives the same results. Video is sent still compressed.
 
     An address that begins with `tls://` is reached by TLS. `ca` is then the certificate to trust,
@@ -131,15 +129,6 @@ class Client(Detects):
 
     def close(self) -> None:
         self._channel.close()
-
-    def _analyse(self, source: Container, options: Options, watch: Watcher | None) -> Results:
-        if watch and source.file is None:
-            raise InputError(f"Through a server only files can be rendered, not {source.name}.")
-        frames = iter(open_source(source.file)) if watch and source.file else iter(())
-        for result in self.push(chunks(source), options, source.name, source.live):
-            if watch and not result.closing:
-                watch(next(frame for frame in frames if frame.index == result.frame), result)
-            yield result
 
     def _call(self, method: Any, request: object, timeout: float | None = 60) -> Any:
         with self._statuses():

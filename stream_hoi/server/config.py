@@ -143,6 +143,7 @@ class Config(Versioned):
     port: Port = DEFAULT_PORT
     web_port: Port | None = None
     engine: Path | None = None
+    ray: str | None = None
     data: Path | None = None
     token: Annotated[SecretStr, AfterValidator(_token)] | None = None
     tls_cert: Path | None = None

@@ -3,21 +3,19 @@
 import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 from stream_hoi.errors import InputError, StreamHoiError
 from stream_hoi.files import staged
 from stream_hoi.pipeline.options import Options
-from stream_hoi.pipeline.scheduler import Scheduler
 from stream_hoi.server.cameras import Camera
 from stream_hoi.server.config import CameraSettings, Name
+from stream_hoi.server.crew import Crew, Location
 from stream_hoi.server.journal import Journal
 from stream_hoi.settings import Versioned
-from stream_hoi.video.source import NETWORK_SCHEMES, Container, is_network, open_bytes, open_source
+from stream_hoi.video.source import NETWORK_SCHEMES, is_network, open_untrusted
 
-MAX_CAMERAS = 256
 UPLOAD = "upload:"
 """Begins the URL of a video that was sent to the server."""
 
@@ -46,14 +44,14 @@ class Fleet:
         self,
         configured: Mapping[str, CameraSettings],
         defaults: Options,
-        scheduler: Scheduler,
+        crew: Crew,
         journal: Journal,
         folder: Path,
     ) -> None:
         self.cameras: dict[str, Camera] = {}
         """Replaced whole at each change, so any thread may iterate it."""
         self.uploads = folder / "uploads"
-        self._defaults, self._scheduler, self._journal = defaults, scheduler, journal
+        self._defaults, self._crew, self._journal = defaults, crew, journal
         self._configured = set(configured)
         self._file = folder / "cameras.json"
         self._added = Added.read(self._file).cameras if self._file.exists() else {}
@@ -75,7 +73,8 @@ class Fleet:
         """Add a camera or replace its settings. If that is refused, nothing has changed."""
         Added.checked({"cameras": {name: settings}}, "Cannot set the camera")
         if upload:
-            self._open(name, url := UPLOAD + upload.name).demuxer.close()
+            open_untrusted(upload, name).demuxer.close()
+            url = UPLOAD + upload.name
         elif (url := settings.url) and not is_network(url):
             schemes = ", ".join(NETWORK_SCHEMES)
             raise InputError(
@@ -86,11 +85,11 @@ class Fleet:
             old = self.cameras.get(name)
             if not old and not url:
                 raise InputError(f"The camera {name} is new, so it needs a URL.")
-            if not old and len(self.cameras) >= MAX_CAMERAS:
-                raise Full(f"The server already has its limit of {MAX_CAMERAS} cameras.")
+            if not old and len(self.cameras) >= (limit := self._crew.max_cameras):
+                raise Full(f"The server already has its limit of {limit} cameras.")
             settings = settings.model_copy(update={"url": url or (old.settings.url if old else "")})
             options = settings.options(self._defaults)
-            self._scheduler.check(options)
+            self._crew.check(options)
             self._store({} if name in self._configured else {name: settings})
             if old and old.settings.url == settings.url:
                 old.change(settings, options)
@@ -113,29 +112,23 @@ class Fleet:
             self._retire(camera)
 
     def stop(self) -> None:
-        with self._lock, ThreadPoolExecutor(MAX_CAMERAS) as pool:
+        with self._lock, ThreadPoolExecutor(256) as pool:
             list(pool.map(Camera.stop, self.cameras.values()))
 
     def _start(self, name: str, settings: CameraSettings) -> Camera:
         self._trials = self._trials - {name} | (
             {name} if settings.url.startswith(UPLOAD) else set()
         )
-        connect, options = partial(self._open, name, settings.url), settings.options(self._defaults)
-        return Camera(name, settings, connect, options, self._scheduler, self._journal)
+        location, options = self._locate(settings.url), settings.options(self._defaults)
+        return Camera(name, settings, location, options, self._crew, self._journal)
 
-    def _open(self, name: str, url: str) -> Container:
-        if not url.startswith(UPLOAD):
-            return open_source(url)
-        try:
-            file = (self.uploads / url.removeprefix(UPLOAD)).open("rb")
-        except OSError as error:
-            raise InputError(f"Cannot read the video of {name}: {error.strerror}.") from None
-        return open_bytes(name, file, live=False)
+    def _locate(self, url: str) -> Location:
+        return self.uploads / url.removeprefix(UPLOAD) if url.startswith(UPLOAD) else url
 
     def _retire(self, camera: Camera) -> None:
         camera.stop()
-        if camera.settings.url.startswith(UPLOAD):
-            (self.uploads / camera.settings.url.removeprefix(UPLOAD)).unlink(missing_ok=True)
+        if isinstance(upload := self._locate(camera.settings.url), Path):
+            upload.unlink(missing_ok=True)
 
     def _store(self, changes: Mapping[str, CameraSettings | None]) -> None:
         added = {name: kept for name, kept in {**self._added, **changes}.items() if kept}

@@ -9,17 +9,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from stream_hoi.channel import Channel
-from stream_hoi.pipeline.stream import Analysed
 from stream_hoi.results import Event, LoggedEvent
 from stream_hoi.server.config import Retention
+from stream_hoi.server.crew import Report
 from stream_hoi.server.eventlog import EventLog
-from stream_hoi.video.drawing import annotate
-from stream_hoi.video.render import encode_image, fitted
 
 log = logging.getLogger(__name__)
 
 _BACKLOG = 1024
-_SNAPSHOT_SIDE = 960
 
 
 class Journal:
@@ -38,19 +35,16 @@ class Journal:
         self._lock = threading.RLock()
         self.upkeep()
 
-    def record(self, stream: object, analysed: Analysed) -> None:
+    def record(self, stream: object, report: Report) -> None:
         """Take the events of a result. `stream` is whatever tells apart the ids of two streams."""
-        frame = analysed.frame
-        origin = time.time() - (time.monotonic() - frame.arrived) - frame.time
-        for event in analysed.result.events:
+        for event in report.result.events:
             if event.type == "start":
-                about = analysed.result.source, event.actor, event.verb, event.object, event.track
-                start = LoggedEvent(
-                    0, "start", 0, *about, event.score, round(origin + event.time, 3)
-                )
-                snapshot = _snapshot(analysed, event)
+                about = report.result.source, event.actor, event.verb, event.object, event.track
+                started = round(report.origin + event.time, 3)
+                start = LoggedEvent(0, "start", 0, *about, event.score, started)
                 with self._lock:
-                    self._open[stream, event.id] = self._publish(start, snapshot), event.time
+                    stored = self._publish(start, report.snapshots.get(event.id))
+                    self._open[stream, event.id] = stored, event.time
             else:
                 self._end((stream, event.id), event)
 
@@ -147,12 +141,3 @@ class Following:
         while page := self._log.after(self._cursor, _BACKLOG):
             self._cursor = page[-1].id
             yield from page
-
-
-def _snapshot(analysed: Analysed, event: Event) -> bytes:
-    result, names = analysed.result, (event.verb, event.object, event.track)
-    interactions = [i for i in result.interactions if (i.verb, i.object, i.person_track) == names]
-    actions = [a for a in result.actions if (a.action, "", a.track) == names]
-    return encode_image(
-        fitted(annotate(analysed.frame.pixels, interactions, actions), _SNAPSHOT_SIDE)
-    )

@@ -31,9 +31,7 @@ class _StationCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         station = self._station
-        yield GaugeMetricFamily(
-            "stream_hoi_ready", "Whether the engine works.", not station.scheduler.problem
-        )
+        yield GaugeMetricFamily("stream_hoi_ready", "Whether the engine works.", station.crew.ready)
         yield GaugeMetricFamily(
             "stream_hoi_storing", "Whether events are being stored.", not station.journal.problem
         )

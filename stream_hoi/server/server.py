@@ -98,7 +98,7 @@ async def _page(station: Station, access: Access) -> AsyncIterator[int]:
 
 async def _upkeep(station: Station, checks: health.aio.HealthServicer) -> None:
     while True:
-        status = "NOT_SERVING" if station.scheduler.problem else "SERVING"
+        status = "SERVING" if station.crew.ready else "NOT_SERVING"
         for name in ("", SERVICE):
             await checks.set(name, getattr(health_pb2.HealthCheckResponse, status))
         await asyncio.to_thread(station.journal.upkeep)

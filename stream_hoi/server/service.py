@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import replace
 from typing import TypeVar
 
@@ -12,17 +12,19 @@ import grpc
 from grpc.aio import ServicerContext
 
 from stream_hoi.channel import Channel
+from stream_hoi.cluster.member import WorkerLost
 from stream_hoi.errors import EngineError, InputError, StreamHoiError
-from stream_hoi.pipeline.stream import Stream
+from stream_hoi.pipeline.options import Options
 from stream_hoi.queries import parse_queries
 from stream_hoi.results import FrameResult
 from stream_hoi.server import messages
 from stream_hoi.server.config import MAX_NAME_LENGTH, is_name
+from stream_hoi.server.crew import Job
 from stream_hoi.server.fleet import Full, NotFound
 from stream_hoi.server.station import Station
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.v1.detection_pb2_grpc import DetectionServicer
-from stream_hoi.video.feed import Feed, Piece
+from stream_hoi.video.feed import Piece
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -36,6 +38,7 @@ _STATUSES: dict[type, grpc.StatusCode] = {
     InputError: grpc.StatusCode.INVALID_ARGUMENT,
     Full: grpc.StatusCode.RESOURCE_EXHAUSTED,
     EngineError: grpc.StatusCode.FAILED_PRECONDITION,
+    WorkerLost: grpc.StatusCode.ABORTED,
 }
 
 
@@ -45,17 +48,17 @@ class DetectionService(DetectionServicer):
         self._limit = limit
         self._calls = 0
         self._stopping = False
-        self._streams: set[Stream] = set()
+        self._jobs: set[Job] = set()
         # The pipeline blocks. Each call may wait on it twice: to give video and to take a result.
         self._threads = ThreadPoolExecutor(2 * limit + 8, "call")
 
     async def stop_streams(self, seconds: float) -> None:
         """Have every Detect call end its open events, and wait a while for them to finish."""
         self._stopping = True
-        for stream in self._streams:
-            stream.stop()
+        for job in self._jobs:
+            job.stop()
         for _ in range(round(seconds / 0.05)):
-            await asyncio.sleep(0.05 * bool(self._streams))
+            await asyncio.sleep(0.05 * bool(self._jobs))
 
     async def Detect(
         self, requests: AsyncIterator[pb.DetectRequest], context: ServicerContext
@@ -63,35 +66,28 @@ class DetectionService(DetectionServicer):
         async with self._streaming(context):
             if (first := await anext(requests, None)) is None:
                 raise InputError("The call ended before any video was sent.")
-            config, station = first.config, self._station
+            config, options = first.config, self._with_queries(messages.read_options(first.config))
             if config.record and not is_name(config.name):
                 raise InputError(
                     f"To be recorded, a stream needs a name of up to {MAX_NAME_LENGTH} characters."
                 )
-            options = messages.read_options(config)
-            options = replace(options, queries=options.queries or station.defaults.queries)
-            await self._wait(station.scheduler.check, options)
-
-            pieces: Channel[Piece] = Channel(_PIECES_AHEAD)
-            stream = station.scheduler.open(
-                Feed(config.name or "stream", pieces, config.live), options
-            )
-            self._streams.add(stream)
-            opening = None if first.HasField("config") else first
-            receiving = asyncio.create_task(self._receive(opening, requests, pieces, stream))
-            try:
-                async for message in self._each(
-                    map(messages.result_message, self._recorded(stream, config.record))
-                ):
+            with ExitStack() as stack:
+                pieces: Channel[Piece] = Channel(_PIECES_AHEAD)
+                stack.callback(
+                    pieces.close, discard=True
+                )  # It also ends a job that opens too late.
+                how = config.name or "stream", pieces, config.live, options, config.record
+                job = await self._wait(self._station.crew.take, *how)
+                self._jobs.add(job)
+                stack.callback(self._drop, job)
+                opening = None if first.HasField("config") else first
+                receiving = self._receive(opening, requests, pieces, job, options)
+                stack.callback(asyncio.create_task(receiving).cancel)
+                results = self._recorded(job, config.record)
+                async for message in self._each(map(messages.result_message, results)):
                     yield message
                 if self._stopping:
                     await context.abort(grpc.StatusCode.UNAVAILABLE, "The server is stopping.")
-            finally:
-                self._streams.discard(stream)
-                receiving.cancel()
-                stream.abandon()
-                pieces.close(discard=True)
-                station.journal.abandon(stream)
 
     async def Subscribe(
         self, request: pb.CameraName, context: ServicerContext
@@ -103,11 +99,11 @@ class DetectionService(DetectionServicer):
                     yield message
 
     async def Describe(self, request: object, _: ServicerContext) -> pb.Description:
-        station, engine = self._station, self._station.scheduler.engine
+        station, engine = self._station, self._station.crew.engine
         return pb.Description(
             engine=engine.description,
-            queries=map(str, station.defaults.queries or engine.manifest.card.vocabulary),
-            threshold=engine.manifest.card.threshold,
+            queries=map(str, station.defaults.queries or engine.card.vocabulary),
+            threshold=engine.card.threshold,
             cameras=map(messages.camera_message, station.fleet.cameras.values()),
             problems=station.problems(),
         )
@@ -156,23 +152,32 @@ class DetectionService(DetectionServicer):
 
     async def Reload(self, request: pb.ReloadRequest, context: ServicerContext) -> pb.Description:
         async with _statuses(context):
-            await self._wait(self._station.reload)
+            await self._wait(self._station.crew.reload)
         return await self.Describe(request, context)
 
-    def _recorded(self, stream: Stream, record: bool) -> Iterator[FrameResult]:
-        for analysed in stream:
+    def _with_queries(self, options: Options) -> Options:
+        return replace(options, queries=options.queries or self._station.defaults.queries)
+
+    def _recorded(self, job: Job, record: bool) -> Iterator[FrameResult]:
+        for report in job:
             if record:
-                self._station.journal.record(stream, analysed)
-                if stream.done and stream not in self._streams:  # Its caller left meanwhile.
-                    self._station.journal.abandon(stream)
-            yield analysed.result
+                self._station.journal.record(job, report)
+                if job not in self._jobs:  # Its caller left meanwhile.
+                    self._station.journal.abandon(job)
+            yield report.result
+
+    def _drop(self, job: Job) -> None:
+        self._jobs.discard(job)
+        job.abandon()
+        self._station.journal.abandon(job)
 
     async def _receive(
         self,
         request: pb.DetectRequest | None,
         requests: AsyncIterator[pb.DetectRequest],
         pieces: Channel[Piece],
-        stream: Stream,
+        job: Job,
+        options: Options,
     ) -> None:
         """Hand the caller's messages to its stream. A fault surfaces among the stream's results."""
         try:
@@ -180,10 +185,8 @@ class DetectionService(DetectionServicer):
             while request is not None:
                 if request.HasField("queries"):
                     queries = await self._wait(parse_queries, request.queries.queries)
-                    options = replace(
-                        stream.brief.options, queries=queries or self._station.defaults.queries
-                    )
-                    await self._wait(self._station.scheduler.change, stream, options)
+                    changed = self._with_queries(replace(options, queries=queries))
+                    await self._wait(job.change, changed)
                 elif pieces.full:
                     await self._wait(pieces.put, messages.read_piece(request))
                 else:

@@ -1,28 +1,31 @@
-"""Runs the frozen half of the model once for each example, and keeps the result on disk."""
+"""What the frozen half of the model makes of each example, computed once and kept on disk."""
 
+import hashlib
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from stream_hoi.engine.openvino import lanes
-from stream_hoi.engine.runtime import Runtime
 from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged
 from stream_hoi.grid import FLOW
 from stream_hoi.model.regions import Regions
 from stream_hoi.progress import console, track
+from stream_hoi.training import team
 from stream_hoi.training.examples import Example
 from stream_hoi.video.flow import optical_flow
-from stream_hoi.video.frame import Frame, Patches
+from stream_hoi.video.frame import Frame
 from stream_hoi.video.source import open_source
 from stream_hoi.video.timeline import RateLimit
 
@@ -33,6 +36,7 @@ FPS = 4.0
 """The most frames kept of each second."""
 
 _FORMAT = "1"
+_AT_ONCE = 64  # Examples of one long video.
 
 
 @dataclass(frozen=True)
@@ -72,43 +76,72 @@ class Clip:
         return stored["flow"], stored["numbers"]
 
 
+class Extractor(Protocol):
+    lanes: int
+    """How many files it pays to give it at once."""
+
+    def extract(self, examples: Sequence[Example]) -> list[bytes | InputError]:
+        """For each example of one file: the content of its cache file, or why there is none."""
+
+    def close(self) -> None: ...
+
+
 class FeatureCache:
-    def __init__(self, identity: str, start_runtime: Callable[[], Runtime]) -> None:
-        """`identity` must change whenever the runtime's regions would."""
+    def __init__(self, identity: str, start: Callable[[], Extractor]) -> None:
+        """`identity` must change whenever the extractor's regions would."""
         self._folder = cache_folder() / "features" / fingerprint(_FORMAT, identity)
-        self._start_runtime = start_runtime
+        self._stack = ExitStack()
+        self._extractor = cache(lambda: self._stack.enter_context(closing(start())))
+        self._digest = cache(_digest)
 
     def clips(self, examples: Sequence[Example], description: str) -> list[Clip]:
         """Cache what is not cached yet. Unreadable files are named and left out."""
-        missing = {file: e for e in examples if not (file := self._file(e)).exists()}
+        missing = defaultdict(list)
+        for example in {f: e for e in examples if not (f := self._file(e)).exists()}.values():
+            missing[example.path].append(example)
         if missing:
             console.print(f"Computing features of {len(missing)} files in {description}")
-            pool, runtime = ThreadPoolExecutor(lanes()), self._runtime
-            try:
-                jobs = [pool.submit(_store, file, runtime, e) for file, e in missing.items()]
-                for job in track(jobs, description):
-                    try:
-                        job.result()
-                    except InputError as error:
-                        console.print(f"Skipped: {error}")
-            finally:
-                pool.shutdown(cancel_futures=True)
+        with team.shared_on_this_machine(list(missing.values())) as own:
+            if own:
+                self._fill(own, description)
         return [_open(e, file) for e in examples if (file := self._file(e)).exists()]
 
-    @cached_property
-    def _runtime(self) -> Runtime:
-        return self._start_runtime()
+    def close(self) -> None:
+        self._stack.close()
+
+    def _fill(self, by_file: Sequence[Sequence[Example]], description: str) -> None:
+        extractor = self._extractor()
+        threads = ThreadPoolExecutor(extractor.lanes)
+        try:
+            jobs = [threads.submit(self._store, extractor, examples) for examples in by_file]
+            for job in track(jobs, description):
+                job.result()
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+    def _store(self, extractor: Extractor, examples: Sequence[Example]) -> None:
+        for first in range(0, len(examples), _AT_ONCE):
+            some = examples[first : first + _AT_ONCE]
+            for example, content in zip(some, extractor.extract(some), strict=True):
+                if isinstance(content, InputError):
+                    team.tell(f"Skipped: {content}")
+                    continue
+                with staged(self._file(example)) as partial:
+                    partial.write_bytes(content)
 
     def _file(self, example: Example) -> Path:
-        path = example.path.resolve()
-        version = (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
-        name = fingerprint(repr((path, version, example.start, example.end, *example.frames)))
+        """Named for the content, so a clip that is moved or labelled anew is not computed again."""
+        content = self._digest(example.path)
+        name = fingerprint(repr((content, example.start, example.end, *example.frames)))
         return self._folder / f"{name}.safetensors"
 
 
-def sample_frames(example: Example) -> Iterator[Frame]:
-    """Up to FRAMES frames of the example, FPS a second unless it is too long for that."""
-    source = open_source(example.path)
+def sample_frames(example: Example, copy: Path | None = None) -> Iterator[Frame]:
+    """Up to FRAMES frames of the example, FPS a second unless it is too long for that.
+
+    They are read from a `copy` of its file, if there is one.
+    """
+    source = open_source(copy or example.path, str(example.path))
     if example.frames:
         chosen = example.frames[:: math.ceil(len(example.frames) / FRAMES)]
         return itertools.islice((frame for frame in source if frame.index in chosen), len(chosen))
@@ -118,24 +151,13 @@ def sample_frames(example: Example) -> Iterator[Frame]:
     return itertools.islice((f for f in frames if rate.admits(f.time - example.start)), FRAMES)
 
 
-def _read(example: Example) -> tuple[list[Patches], dict[str, Tensor]]:
-    patches, times, size = [], [], (0, 0)
-    for frame in sample_frames(example):
-        patches.append(frame.patches())
-        times.append(frame.time)
-        size = frame.size
-    if not patches:
-        raise InputError(f"{example.path} has no frames from {example.start:g} s on.")
-    return patches, {"times": torch.tensor(times, dtype=torch.float64), "size": torch.tensor(size)}
-
-
-def _store(file: Path, runtime: Runtime, example: Example) -> None:
-    frames, facts = _read(example)
-    outputs = [runtime({"patches": f.pixels[None], "positions": f.positions[None]}) for f in frames]
-    columns = zip(Regions._fields, zip(*outputs, strict=True), strict=True)
-    tensors = {name: torch.tensor(np.concatenate(parts)).half() for name, parts in columns}
-    with staged(file) as partial:
-        save_file(tensors | facts, partial)
+def _digest(path: Path) -> str:
+    """A file that cannot be read stands for itself, and is named when it is decoded."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return str(path)
 
 
 def _open(example: Example, file: Path) -> Clip:

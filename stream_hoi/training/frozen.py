@@ -4,11 +4,6 @@ from pathlib import Path
 
 import torch
 
-from stream_hoi.engine import export
-from stream_hoi.engine.openvino import OpenVinoRuntime
-from stream_hoi.engine.pytorch import TorchRuntime, best_device
-from stream_hoi.engine.quantize import quantize
-from stream_hoi.engine.runtime import Runtime
 from stream_hoi.engine.tokens import token_ids
 from stream_hoi.files import cache_folder, fingerprint, staged
 from stream_hoi.model import pretrained
@@ -18,7 +13,8 @@ from stream_hoi.progress import step
 from stream_hoi.queries import noun_prompt
 from stream_hoi.training.calibration import calibrate
 from stream_hoi.training.data import read_dataset
-from stream_hoi.training.features import FeatureCache
+from stream_hoi.training.extraction import ClusterExtractor, LocalExtractor
+from stream_hoi.training.features import Extractor, FeatureCache
 
 
 def calibrated(annotations: Path) -> Frozen:
@@ -38,15 +34,11 @@ def calibrated(annotations: Path) -> Frozen:
     return Frozen.read(file)
 
 
-def feature_cache(frozen: Frozen) -> FeatureCache:
-    """Features come from the runtime that will serve them: FP16 on a GPU, INT8 on a CPU."""
+def feature_cache(frozen: Frozen, ray: str | None = None) -> FeatureCache:
+    """What it lacks is computed here, or on the Ray cluster at an address."""
 
-    def start() -> Runtime:
+    def start() -> Extractor:
         with step("Starting the backbone"):
-            if (device := best_device()).type == "cuda":
-                return TorchRuntime(frozen.perception(half=True), device)
-            graph = export.to_openvino(export.export_perception(frozen.perception()))
-            ranges = {name: span.numpy() for name, span in frozen.ranges.items()}
-            return OpenVinoRuntime(quantize(graph, ranges))
+            return ClusterExtractor(ray, frozen) if ray else LocalExtractor(frozen)
 
     return FeatureCache(fingerprint(frozen.to_bytes()), start)

@@ -1,7 +1,9 @@
 """One training run, from a user's files to a model folder."""
 
 import shutil
+import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +24,7 @@ from stream_hoi.files import cache_folder, fingerprint, staged
 from stream_hoi.model.store import Frozen, Model
 from stream_hoi.progress import console
 from stream_hoi.queries import MAX_QUERIES, Query, parse_queries
+from stream_hoi.training import team
 from stream_hoi.training.actions.teaching import (
     corpus_labels,
     name_queries,
@@ -77,9 +80,28 @@ class _Run:
         return head, results, choose_threshold(results, usual)
 
 
-def train(data: Path, output: Path, recipe: Recipe, parent: Path, *, overwrite: bool) -> None:
-    """Write a model and its report into `output`. Run again after a kill, it resumes."""
+def train(
+    data: Path,
+    output: Path,
+    recipe: Recipe,
+    parent: Path,
+    *,
+    overwrite: bool,
+    ray: str | None = None,
+) -> None:
+    """Write a model and its report into `output`. Run again after a kill, it resumes.
+
+    With the address of a Ray cluster, features are computed there.
+    """
     _check_output(output, overwrite)
+    with team.joined(), tempfile.TemporaryDirectory() as elsewhere:
+        if ray and team.size() > 1:
+            raise InputError("Leave out --ray: torchrun's processes share the work on features.")
+        # All end with the same model, which a following recipe needs. The leader's is the one kept.
+        _follow(recipe, data, Path(elsewhere) if team.rank() else output, parent, ray)
+
+
+def _follow(recipe: Recipe, data: Path, output: Path, parent: Path, ray: str | None) -> None:
     following = Recipe.read(recipe.then) if recipe.then else None
     root, sources = (data, recipe.sources) if recipe.sources else (Path(), (Source(path=data),))
     datasets = [read_source(root, source, recipe) for source in sources]
@@ -88,11 +110,15 @@ def train(data: Path, output: Path, recipe: Recipe, parent: Path, *, overwrite: 
 
     start = _starting_point(root, recipe, parent)
     frozen = start.frozen if isinstance(start, Model) else start
-    cache = feature_cache(frozen)
-    parts = (cache_part(d, source, cache) for d, source in zip(datasets, sources, strict=True))
-    corpus = Corpus(tuple(parts), layouts)
+    with closing(feature_cache(frozen, ray)) as cache:
+        parts = (cache_part(d, source, cache) for d, source in zip(datasets, sources, strict=True))
+        corpus = Corpus(tuple(parts), layouts)
+    count = sum(len(part.clips) for part in corpus.parts)
+    if (usual := team.from_leader(count)) != count:
+        raise InputError(f"This machine can read {count} examples, and the first one {usual}.")
     origin = model_fingerprint(parent) if isinstance(start, Model) else ""
-    work = cache_folder() / "runs" / fingerprint(recipe.model_dump_json(), origin, repr(corpus))
+    key = fingerprint(recipe.model_dump_json(), origin, repr(corpus), str(team.size()))
+    work = cache_folder() / "runs" / key
     tuning = Unfrozen(frozen, recipe.unfreeze, best_device()) if recipe.unfreeze else None
     run = _Run(
         start,
@@ -107,9 +133,10 @@ def train(data: Path, output: Path, recipe: Recipe, parent: Path, *, overwrite: 
             _actions(run, recipe.actions) if recipe.actions else _interactions(run, partial.parent)
         )
         replace(model, frozen=tuning.frozen_again() if tuning else frozen).save(partial.parent)
-    shutil.rmtree(work)
+    if not team.rank():
+        shutil.rmtree(work)
     if following:
-        train(data, output, following, output, overwrite=True)
+        _follow(following, data, output, output, ray)
     else:
         asking = " --action ACTOR:ACTION" if recipe.actions else ""
         console.print(f"Try it: stream-hoi detect VIDEO --engine {output}{asking}")

@@ -23,8 +23,12 @@ class Reconnecting:
 
     live = True
 
-    def __init__(self, name: str, connect: Callable[[], Container]) -> None:
+    def __init__(
+        self, name: str, connect: Callable[[], Container], first: int = 0, at: float = 0.0
+    ) -> None:
+        """Its first frame gets the number `first` and the time `at`."""
         self.name = name
+        self._first, self._at = first, at
         self.problem = "Not connected yet."
         self.reconnects = 0
         self._open = connect
@@ -61,12 +65,12 @@ class Reconnecting:
         """One connection's frames, numbered and timed as a continuation of the `last` one."""
         self._damaged_before, self._connection = self.damaged, None
         self._connection = source = self._open()
-        started, offset, first = 0.0, 0.0, last.index + 1 if last else 0
+        started, offset, first = 0.0, 0.0, last.index + 1 if last else self._first
         for frame in source:
             if frame.index == 0:
                 started = frame.arrived
                 self.reconnects += bool(last and self.problem)
-                offset = last.time + started - last.arrived if last else 0.0
+                offset = last.time + started - last.arrived if last else self._at
             if not source.live:
                 self._stopped.wait(started + frame.time - time.monotonic())
             now = time.monotonic()

@@ -22,7 +22,7 @@ from stream_hoi.video.hardware import nvdec
 from stream_hoi.video.timeline import DEFAULT_STEP
 
 _TIMEOUT = (8.0, 4.0)  # To open and to read. A read gives up after about twice its time.
-_WEBCAM = re.compile(r"(?:/dev/video)?(\d+)")
+_WEBCAM = re.compile(r"(/dev/video)?\d+")
 _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _LOGIN = re.compile(r"(?P<before>\w+://[^:/]*:)(?!\d+/)(?P<password>.*)(?P<after>@[^@]*)")
 
@@ -148,24 +148,35 @@ def open_source(location: str | os.PathLike[str], name: str | None = None) -> Co
             options["protocol_whitelist"] = ",".join([*NETWORK_SCHEMES, *_CARRIERS])
         live = None if is_web else True
         return Container(name, _escaped(location), live, options=options, timeout=_TIMEOUT)
-    if not is_file(location) and (webcam := _WEBCAM.fullmatch(location)):
+    if is_webcam(location):
+        number = location.removeprefix("/dev/video")
         if sys.platform == "darwin":
-            return Container(name, webcam[1], True, format="avfoundation")
-        return Container(f"webcam {webcam[1]}", f"/dev/video{webcam[1]}", True, format="v4l2")
+            return Container(name, number, True, format="avfoundation")
+        return Container(f"webcam {number}", f"/dev/video{number}", True, format="v4l2")
     return Container(name, f"file:{location}", False, options={"pattern_type": "none"})
 
 
 def is_file(location: str) -> bool:
     """Whether `open_source` takes this for a file."""
-    return not _URL.match(location) and (
-        not _WEBCAM.fullmatch(location) or Path(location).is_file()
-    )
+    return not _URL.match(location) and not is_webcam(location)
+
+
+def is_webcam(location: str) -> bool:
+    return bool(_WEBCAM.fullmatch(location)) and not Path(location).is_file()
 
 
 def open_bytes(name: str, reader: io.IOBase, live: bool) -> Container:
     """Open container bytes from someone who may not read this machine's files."""
     quick = {"analyzeduration": "100000", "fpsprobesize": "0"} if live else {}
     return Container(name, reader, live, options=_SELF_CONTAINED | quick)
+
+
+def open_untrusted(path: Path, name: str) -> Container:
+    """Open a file that somebody sent, as `open_bytes` would."""
+    try:
+        return open_bytes(name, path.open("rb"), live=False)
+    except OSError as error:
+        raise InputError(f"Cannot read the video of {name}: {error.strerror}.") from None
 
 
 def is_network(location: str) -> bool:

@@ -10,7 +10,7 @@ from itertools import islice, pairwise
 import pytest
 
 import media
-from programs import RtspCamera, Server, WebServer, eventually, free_port
+from programs import RtspCamera, Server, WebServer, eventually, free_port, until, working
 from stream_hoi import Client, InputError
 from stream_hoi.pipeline.options import Options
 from stream_hoi.server import cameras
@@ -19,14 +19,6 @@ from stream_hoi.server.station import Station
 from stream_hoi.video.source import open_source
 
 QUERY = media.PHOTOGRAPHING
-
-
-def until(kind, results, seen):
-    for result in results:
-        seen.append(result)
-        if any(event.type == kind for event in result.events):
-            return
-    pytest.fail(f"No {kind} event came.")
 
 
 def test_detect_reads_rtsp_locally_and_through_a_server(tmp_path, detector, server):
@@ -97,7 +89,7 @@ def test_a_password_works_as_typed_or_encoded(clip, written):
 def test_a_subscriber_that_stops_reading_is_told_what_it_missed(detector, clip, monkeypatch):
     monkeypatch.setattr(cameras, "_BACKLOG", 2)
     config = Config(port=0, cameras={"door": {"url": str(clip)}})
-    with closing(Station(config, Options(), lambda: detector.scheduler.engine)) as station:
+    with closing(Station(config, Options(), working(detector.scheduler.engine))) as station:
         camera = station.fleet["door"]
         with camera.subscription() as idle, camera.subscription() as attentive:
             assert [result.missed for result in islice(attentive, 8)] == [0] * 8
@@ -111,7 +103,7 @@ def test_a_camera_outlives_an_engine_failure_and_readiness_shows_it(engine, clip
         return engine.runtime(*arguments)
 
     failing, config = False, Config(port=0, cameras={"door": {"url": str(clip)}})
-    with closing(Station(config, Options(), lambda: replace(engine, runtime=flaky))) as station:
+    with closing(Station(config, Options(), working(replace(engine, runtime=flaky)))) as station:
         failing = True
         eventually(lambda: station.problems() == ["out of memory"])
         failing, before = False, station.fleet["door"].health.frames

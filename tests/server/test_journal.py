@@ -8,14 +8,12 @@ from itertools import islice
 
 import pytest
 
-import media
-from stream_hoi import Event, FrameResult, LoggedEvent, Raw, ServerError
-from stream_hoi.pipeline.stream import Analysed
+from stream_hoi import Event, FrameResult, LoggedEvent, ServerError
 from stream_hoi.server import journal as module
 from stream_hoi.server.config import Retention
+from stream_hoi.server.crew import Report
 from stream_hoi.server.eventlog import FILE, EventLog
 from stream_hoi.server.journal import Journal
-from stream_hoi.video.frame import Frame
 
 DAY = 86_400
 
@@ -34,11 +32,9 @@ def store(log, phrase, started, ended=None, camera="door", snapshot=b"jpeg"):
 
 
 def happen(journal, kind, number):
-    frame = Frame(0, number, Raw("rgb24", 480, 270, media.photograph().tobytes()).picture())
     event = Event(kind, number, "hold", "cup", number, 1, 0.5)
-    journal.record(
-        "stream", Analysed(frame, FrameResult("door", 0, number, 480, 270, events=(event,)))
-    )
+    result = FrameResult("door", 0, number, 480, 270, events=(event,))
+    journal.record("stream", Report(result, time.time(), {number: bytes(20_000)}))
 
 
 def test_search(log):

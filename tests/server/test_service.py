@@ -16,7 +16,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import media
-from programs import Server, installed, stream_hoi
+from programs import Server, installed, stream_hoi, working
 from stream_hoi import Client, Coded, InputError, Raw, ServerError
 from stream_hoi.pipeline.options import Options
 from stream_hoi.server.access import Access
@@ -138,7 +138,7 @@ def test_streams_over_the_limit_are_refused_while_health_checks_answer(detector)
 
     async def run():
         config = Config(port=0)
-        with closing(Station(config, Options(), lambda: detector.scheduler.engine)) as station:
+        with closing(Station(config, Options(), working(detector.scheduler.engine))) as station:
             async with serving(station, Access(config), max_streams=1) as addresses:
                 return await asyncio.to_thread(overfill, addresses.grpc)
 

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 import media
-from programs import Program, json_lines, stream_hoi, train
+from programs import Program, json_lines, stream_hoi, torchrun, train
 from stream_hoi import Detector
 from stream_hoi.card import DEFAULT_MODEL, FROZEN_FILE, HEAD_FILE, Card
 from stream_hoi.model.store import Frozen
@@ -101,6 +101,47 @@ def test_a_killed_run_resumes_to_the_same_weights(clips, trained, tmp_path):
     assert "Computing features of 1 files" in said  # Only the broken one is tried again.
     resumed, straight = (load_file(model / HEAD_FILE) for model in (tmp_path / "model", trained[0]))
     torch.testing.assert_close(resumed, straight)
+
+
+def test_two_processes_under_torchrun_learn_one_model_and_chain_recipes(clips, tmp_path):
+    rows = [
+        f"{clips}/{verb}_camera/{n}.jpg,{verb},camera"
+        for verb in ("calibrate", "polish")
+        for n in range(4)
+    ]
+    (tmp_path / "labels.csv").write_text("\n".join(["file,verb,object", *rows]))
+    settings = "min_steps = 60\nbatch = 4\nvalidation = 0\n"
+    (tmp_path / "second.toml").write_text(f"{settings}[actions]")
+    (tmp_path / "first.toml").write_text(f'{settings}then = "second.toml"')
+    data = "--data", tmp_path / "labels.csv", "--recipe", tmp_path / "first.toml"
+    said = stream_hoi(
+        *data, "--output", tmp_path / "model", command=torchrun("-m", "stream_hoi.training")
+    ).stderr
+    assert (
+        said.count("epoch 60 of 60") == 2
+    )  # Two batches are one step, and each recipe says so once.
+    with Detector(tmp_path / "model", runtime="pytorch") as detector:
+        for look, verb in {"day": "calibrate", "dusk": "polish"}.items():
+            actions = [f"person:{query.replace(':', ' ')}" for query in TAUGHT]
+            (result,) = detector.detect(*footage(look, 9), TAUGHT, actions=actions, threshold=0)
+            assert (result.interactions[0].verb, result.actions[0].action) == (
+                verb,
+                f"{verb} camera",
+            )
+
+
+def test_a_team_averages_gradients_and_leaves_unreached_weights_alone(tmp_path):
+    (script := tmp_path / "average.py").write_text(
+        """import torch
+from stream_hoi.training import team
+with team.joined():
+    weights = both, one, neither = [torch.nn.Parameter(torch.ones(())) for _ in range(3)]
+    (2 * both + 8 * one if team.rank() else 4 * both).backward()
+    team.average_gradients(weights)
+    assert (both.grad, one.grad, neither.grad) == (3, 4, None)
+    print("averaged")"""
+    )
+    assert stream_hoi(command=torchrun(script)).stdout.count("averaged") == 2
 
 
 def test_a_model_is_not_overwritten_unasked(clips, trained):

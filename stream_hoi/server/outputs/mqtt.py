@@ -78,9 +78,9 @@ class Mqtt(Relay):
         for name, camera in self._fleet.cameras.items():
             if self._fleet.is_trial(name):
                 continue
-            base, brief = f"{self._prefix}/{slug(name)}", camera.stream.brief
+            base = f"{self._prefix}/{slug(name)}"
             yield f"{base}/availability", "online" if camera.health.connected else "offline"
-            for phrase in map(str, (*brief.asked.queries, *brief.actions)):
+            for phrase in (*camera.phrases, *map(str, camera.options.actions)):
                 sensor, state = f"{slug(name)}--{slug(phrase)}", f"{base}/{slug(phrase)}/state"
                 description = {
                     "name": phrase.replace(":", " "),

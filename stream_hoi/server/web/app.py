@@ -13,7 +13,6 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from stream_hoi.errors import InputError, StreamHoiError
-from stream_hoi.pipeline.stream import Analysed
 from stream_hoi.server import metrics
 from stream_hoi.server.access import Access
 from stream_hoi.server.cameras import Camera
@@ -21,19 +20,15 @@ from stream_hoi.server.config import CameraSettings
 from stream_hoi.server.fleet import Full, NotFound
 from stream_hoi.server.station import Station
 from stream_hoi.server.web.guard import HEADERS, guard
-from stream_hoi.video.render import encode_image, fitted_size
 from stream_hoi.video.source import without_secrets
 
 MAX_UPLOAD_BYTES = 2 << 30
 _PAGE = Path(__file__).with_name("page")
-_PICTURE_SIDE = 800
 
 
 def application(station: Station, access: Access) -> web.Application:
-    app, calls = (
-        web.Application(middlewares=[guard(access, station.config.host), _statuses]),
-        _Calls(station),
-    )
+    app = web.Application(middlewares=[guard(access, station.config.host), _statuses])
+    calls = _Calls(station)
     app.add_routes(
         [
             web.get("/", calls.page),
@@ -80,7 +75,7 @@ class _Calls:
         return web.Response(text="alive")
 
     async def ready(self, _: web.Request) -> web.Response:
-        failing = bool(self._station.scheduler.problem)
+        failing = not self._station.crew.ready
         return web.Response(status=503 if failing else 200, text="failing" if failing else "ready")
 
     async def metrics(self, _: web.Request) -> web.Response:
@@ -91,7 +86,7 @@ class _Calls:
         station = self._station
         return web.json_response(
             {
-                "engine": station.scheduler.engine.description,
+                "engine": station.crew.engine.description,
                 "problems": station.problems(),
                 "cameras": list(map(_described, station.fleet.cameras.values())),
             }
@@ -99,10 +94,12 @@ class _Calls:
 
     async def picture(self, request: web.Request) -> web.Response:
         """The latest frame with its result, unless that is the frame which the page already has."""
-        latest = self._station.fleet[request.query.get("name", "")].latest
-        if latest is None or str(latest.result.frame) == request.query.get("has"):
+        camera = self._station.fleet[request.query.get("name", "")]
+        is_new = camera.latest and str(camera.latest.result.frame) != request.query.get("has")
+        if not is_new or not (pictured := await asyncio.to_thread(camera.job.picture)):
             return web.Response(status=204)
-        return web.json_response(await asyncio.to_thread(_pictured, latest))
+        result, jpeg = pictured
+        return web.json_response({"jpeg": b64encode(jpeg).decode(), **asdict(result)})
 
     async def set_camera(self, request: web.Request) -> web.Response:
         try:
@@ -160,11 +157,6 @@ def _described(camera: Camera) -> dict[str, Any]:
         "name": camera.name,
         "address": without_secrets(camera.settings.url),
         "settings": camera.settings.model_dump(exclude={"url"}, exclude_defaults=True),
-        "phrases": len(camera.stream.brief.asked.queries),
+        "phrases": len(camera.phrases),
         **asdict(camera.health),
     }
-
-
-def _pictured(latest: Analysed) -> dict[str, Any]:
-    jpeg = encode_image(latest.frame.rgb(fitted_size(latest.frame.size, _PICTURE_SIDE)))
-    return {"jpeg": b64encode(jpeg).decode(), **asdict(latest.result)}

@@ -7,13 +7,13 @@ from stream_hoi import english
 from stream_hoi.errors import InputError
 from stream_hoi.queries import Query, read_phrase
 from stream_hoi.training.examples import Dataset, Example
+from stream_hoi.video.folder import is_shown, media_files
 
 NOTHING = "none"
-_NOT_MEDIA = {".txt", ".md", ".csv", ".json", ".xml", ".db", ".ini", ".srt"}
 
 
 def read_folders(root: Path) -> Dataset:
-    folders = sorted(path for path in root.iterdir() if path.is_dir() and _is_shown(path.name))
+    folders = sorted(path for path in root.iterdir() if path.is_dir() and is_shown(path.name))
     if not folders:
         raise InputError(
             f"{root} has no folders. Put clips in folders named like ride_bicycle, or give a CSV."
@@ -21,11 +21,11 @@ def read_folders(root: Path) -> Dataset:
     examples, notes = [], []
     for folder in folders:
         labels = _labels(folder)
-        files = sorted(path for path in folder.rglob("*") if _is_media(path, folder))
+        files = media_files(folder)
         reading = " and ".join(f"verb '{q.verb}', object '{q.object}'" for q in labels)
         notes.append(f"{folder.name}/ ({len(files)} files): {reading or 'nothing happens'}")
         examples += [Example(file, labels, group=_source_of(file, folder)) for file in files]
-    if loose := [path.name for path in root.iterdir() if _is_media(path, root)]:
+    if loose := [path.name for path in media_files(root, "*")]:
         notes.append(f"Left out, since they are in no folder: {', '.join(sorted(loose)[:10])}")
     return Dataset.of(root.resolve().name, examples, notes)
 
@@ -53,12 +53,3 @@ def _source_of(file: Path, folder: Path) -> str:
         return str(file.parent)
     stem, cuts = re.subn(r"[-_ .](clip|part|seg|segment|scene|c)[-_ ]?\d+$", "", file.stem.lower())
     return stem if cuts else str(file)
-
-
-def _is_shown(name: str) -> bool:
-    return not name.startswith((".", "__MACOSX", "@eaDir"))
-
-
-def _is_media(path: Path, root: Path) -> bool:
-    shown = all(map(_is_shown, path.relative_to(root).parts))
-    return shown and path.is_file() and path.suffix.lower() not in _NOT_MEDIA

@@ -1,0 +1,147 @@
+"""Analyses a server's video on one engine in this process."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from stream_hoi.engine.engine import Engine
+from stream_hoi.errors import EngineError
+from stream_hoi.pipeline.analyser import Analyser, run_together
+from stream_hoi.pipeline.brief import Brief
+from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.scheduler import Scheduler
+from stream_hoi.pipeline.stream import Analysed, Stream
+from stream_hoi.results import Event, FrameResult
+from stream_hoi.server.crew import EngineFacts, Job, Link, Location, Report, Resume
+from stream_hoi.video.drawing import annotate
+from stream_hoi.video.feed import Feed, Piece, Raw
+from stream_hoi.video.frame import Frame
+from stream_hoi.video.reconnect import Reconnecting
+from stream_hoi.video.render import encode_image, fitted, fitted_size
+from stream_hoi.video.source import open_source, open_untrusted
+
+log = logging.getLogger(__name__)
+
+_SNAPSHOT_SIDE, _PICTURE_SIDE = 960, 800
+
+
+class Worker:
+    """A `Crew` of one. Each of a cluster's actors holds one too."""
+
+    max_cameras = 256
+
+    def __init__(self, load: Callable[[], Engine], defaults: Options) -> None:
+        self._load, self._defaults = load, defaults
+        self._reloading = threading.Lock()
+        self._prepared: Engine | None = None
+        self._scheduler = Scheduler(self._tried(load))
+
+    @property
+    def engine(self) -> EngineFacts:
+        engine = self._scheduler.engine
+        return EngineFacts(engine.description, engine.manifest.card, engine.concurrency)
+
+    @property
+    def ready(self) -> bool:
+        return not self._scheduler.problem
+
+    @property
+    def problems(self) -> list[str]:
+        return [*filter(None, [self._scheduler.problem])]
+
+    def check(self, options: Options) -> None:
+        Brief.of(self._scheduler.engine, options)
+
+    def watch(self, name: str, location: Location, options: Options, resume: Resume) -> Job:
+        if isinstance(location, str):
+            connect = partial(open_source, location)
+        else:
+            connect = partial(open_untrusted, location, name)
+        camera = Reconnecting(name, connect, resume.frame, resume.time)
+        stream = self._scheduler.open(camera, options, resume.first_id)
+        return _LocalJob(self._scheduler, stream, snapshots=True)
+
+    def take(
+        self, name: str, pieces: Iterable[Piece], live: bool, options: Options, snapshots: bool
+    ) -> Job:
+        stream = self._scheduler.open(Feed(name, pieces, live), options)
+        return _LocalJob(self._scheduler, stream, snapshots)
+
+    def reload(self) -> None:
+        with self._reloading:
+            self.prepare(self._load)
+            self.conclude(adopt=True)
+
+    def prepare(self, load: Callable[[], Engine]) -> None:
+        """The half of a reload that can fail. A cluster does it everywhere before the other."""
+        engine = self._tried(load)
+        self._scheduler.briefs(engine)
+        self._prepared = engine
+
+    def conclude(self, adopt: bool) -> None:
+        engine, self._prepared = self._prepared, None
+        if engine and adopt:
+            self._scheduler.swap(engine)
+
+    def close(self) -> None:
+        self._scheduler.close()
+
+    def _tried(self, load: Callable[[], Engine]) -> Engine:
+        engine = load()
+        engine.encoder.warm_up()
+        blank = Frame(0, 0, Raw("gray", 640, 360, bytes(640 * 360)).picture())
+        trial = Analyser().analyse(blank, Brief.of(engine, self._defaults))
+        (found,) = run_together(engine, [trial])
+        if not np.isfinite(found.scores).all():
+            raise EngineError("The model's scores are not numbers. Train it again.")
+        log.info("Engine: %s", engine.description)
+        return engine
+
+
+class _LocalJob:
+    def __init__(self, scheduler: Scheduler, stream: Stream, snapshots: bool) -> None:
+        self._scheduler, self._stream, self._snapshots = scheduler, stream, snapshots
+        self._camera = stream.source if isinstance(stream.source, Reconnecting) else None
+        self._latest: Analysed | None = None
+
+    @property
+    def link(self) -> Link:
+        camera = self._camera
+        return Link(camera.problem, camera.damaged, camera.reconnects) if camera else Link("")
+
+    def __iter__(self) -> Iterator[Report]:
+        for analysed in self._stream:
+            self._latest, frame, result = analysed, analysed.frame, analysed.result
+            origin = time.time() - (time.monotonic() - frame.arrived) - frame.time
+            starts = (e for e in result.events if e.type == "start" and self._snapshots)
+            yield Report(result, origin, {e.id: _snapshot(analysed, e) for e in starts})
+
+    def change(self, options: Options) -> None:
+        self._scheduler.change(self._stream, options)
+
+    def picture(self) -> tuple[FrameResult, bytes] | None:
+        if (latest := self._latest) is None:
+            return None
+        size = fitted_size(latest.frame.size, _PICTURE_SIDE)
+        return latest.result, encode_image(latest.frame.rgb(size))
+
+    def stop(self) -> None:
+        if self._camera:
+            self._camera.stop()
+        self._stream.stop()
+
+    def abandon(self) -> None:
+        self._stream.abandon()
+        self.stop()
+
+
+def _snapshot(analysed: Analysed, event: Event) -> bytes:
+    result, names = analysed.result, (event.verb, event.object, event.track)
+    interactions = [i for i in result.interactions if (i.verb, i.object, i.person_track) == names]
+    actions = [a for a in result.actions if (a.action, "", a.track) == names]
+    picture = annotate(analysed.frame.pixels, interactions, actions)
+    return encode_image(fitted(picture, _SNAPSHOT_SIDE))

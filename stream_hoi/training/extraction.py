@@ -1,0 +1,109 @@
+"""Runs the frozen half of the model over examples, on this machine or on a cluster."""
+
+import tempfile
+import threading
+from collections.abc import Sequence
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import save
+
+from stream_hoi.cluster.pool import Pool
+from stream_hoi.engine.build import cached_graph
+from stream_hoi.engine.openvino import OpenVinoRuntime, core, lanes, ov
+from stream_hoi.engine.pytorch import TorchRuntime, best_device
+from stream_hoi.engine.quantize import quantize
+from stream_hoi.engine.runtime import Runtime
+from stream_hoi.errors import InputError
+from stream_hoi.files import fingerprint, staged
+from stream_hoi.model.regions import Regions
+from stream_hoi.model.store import Frozen
+from stream_hoi.training.examples import Example
+from stream_hoi.training.features import sample_frames
+
+MAX_SENT_BYTES = 1 << 30
+"""A larger file is not sent to a worker. Its few frames are read where it is."""
+
+_FILES_A_WORKER = 5  # One for each of its lanes, and one on its way.
+
+
+class LocalExtractor:
+    """Features come from the runtime that will serve them: FP16 on a GPU, INT8 on a CPU."""
+
+    def __init__(self, frozen: Frozen) -> None:
+        self.lanes = lanes()
+        self._runtime: Runtime
+        if (device := best_device()).type == "cuda":
+            self._runtime = TorchRuntime(frozen.perception(half=True), device)
+        else:
+            make = partial(_quantize, frozen)
+            graph = cached_graph("backbone.xml", fingerprint(frozen.to_bytes()), make)
+            self._runtime = OpenVinoRuntime(core().read_model(graph))
+
+    def extract(
+        self, examples: Sequence[Example], copy: Path | None = None
+    ) -> list[bytes | InputError]:
+        contents: list[bytes | InputError] = []
+        for example in examples:
+            try:
+                contents.append(self._features(example, copy))
+            except InputError as error:
+                contents.append(error)
+        return contents
+
+    def extract_sent(self, examples: Sequence[Example], content: bytes) -> list[bytes | InputError]:
+        with tempfile.NamedTemporaryFile(suffix=examples[0].path.suffix) as copy:
+            Path(copy.name).write_bytes(content)
+            return self.extract(examples, Path(copy.name))
+
+    def close(self) -> None:
+        del self._runtime
+
+    def _features(self, example: Example, copy: Path | None) -> bytes:
+        outputs, times, size = [], [], (0, 0)
+        for frame in sample_frames(example, copy):
+            patches, size = frame.patches(), frame.size
+            pixels, positions = patches.pixels[None], patches.positions[None]
+            outputs.append(self._runtime({"patches": pixels, "positions": positions}))
+            times.append(frame.time)
+        if not outputs:
+            raise InputError(f"{example.path} has no frames from {example.start:g} s on.")
+        columns = zip(Regions._fields, zip(*outputs, strict=True), strict=True)
+        regions = {name: torch.tensor(np.concatenate(parts)).half() for name, parts in columns}
+        facts = {"times": torch.tensor(times, dtype=torch.float64), "size": torch.tensor(size)}
+        return save(regions | facts)
+
+
+class ClusterExtractor:
+    """Files go to the workers and features come back, so the machines need share no storage."""
+
+    def __init__(self, address: str, frozen: Frozen) -> None:
+        self._pool = Pool(address, partial(LocalExtractor, frozen))
+        self._here = cache(partial(LocalExtractor, frozen))
+        self._lock = threading.Lock()
+        self.lanes = _FILES_A_WORKER * len(self._pool.members)
+
+    def extract(self, examples: Sequence[Example]) -> list[bytes | InputError]:
+        path = examples[0].path
+        try:
+            content = path.read_bytes() if path.stat().st_size <= MAX_SENT_BYTES else None
+        except OSError as error:
+            return [InputError(f"Cannot read {path}: {error.strerror}.")] * len(examples)
+        if content is None:
+            with self._lock:
+                return self._here().extract(examples)
+        return self._pool.persist(lambda member: member.call("extract_sent", examples, content))
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def _quantize(frozen: Frozen, output: Path) -> None:
+    from stream_hoi.engine import export  # Its own imports take seconds.
+
+    graph = export.to_openvino(export.export_perception(frozen.perception()))
+    ranges = {name: span.numpy() for name, span in frozen.ranges.items()}
+    with staged(output) as file:
+        ov.save_model(quantize(graph, ranges), file, compress_to_fp16=False)

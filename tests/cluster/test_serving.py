@@ -1,0 +1,112 @@
+"""A server on real Ray nodes."""
+
+import shutil
+import signal
+import time
+from contextlib import closing
+from ipaddress import ip_address
+from itertools import cycle, pairwise
+
+import psutil
+import pytest
+import urllib3
+
+import media
+from programs import RayNode, Server, eventually, until
+from stream_hoi import Client, Coded, InputError, ServerError
+from stream_hoi.card import DEFAULT_MODEL
+from stream_hoi.server.remote.host import WINDOW
+
+QUERY = media.PHOTOGRAPHING
+WATCHING = {"queries": [QUERY], "threshold": 0.05, "fps": 2}
+
+
+@pytest.fixture(scope="module")
+def local(detector, tmp_path_factory):
+    model = shutil.copytree(DEFAULT_MODEL, tmp_path_factory.mktemp("ray") / "model")
+    with Server("--ray", "local", "--engine", model) as server, Client(server.address) as client:
+        yield server, client, model
+        started = psutil.Process(server.process.pid).children(recursive=True)
+        server.process.terminate()
+        assert server.process.wait(60) == 0
+        eventually(lambda: not any(map(is_running, started)))
+
+
+def is_running(process):
+    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+
+def test_a_local_cluster_listens_only_on_loopback_as_do_the_tests_nodes(local, head):
+    parents = [psutil.Process(program.process.pid) for program in (local[0], head)]
+    processes = [each for parent in parents for each in (parent, *parent.children(recursive=True))]
+    sockets = [each for process in processes for each in process.net_connections()]
+    listening = [ip_address(s.laddr.ip) for s in sockets if s.status == psutil.CONN_LISTEN]
+    assert len(listening) > 4
+    assert all((getattr(host, "ipv4_mapped", None) or host).is_loopback for host in listening)
+
+
+def test_a_worker_gives_the_results_and_errors_of_a_plain_detector(local, detector, clip):
+    _, client, _ = local
+    asked = {"queries": QUERY, "threshold": 0.05, "actions": "person:stand", "masks": True}
+    results = list(client.detect(clip, **asked))
+    assert results == list(detector.detect(clip, **asked))
+    assert results[0].interactions and results[-1].events
+    with pytest.raises(InputError, match="knows no actor"):
+        list(client.detect(clip, actions="unicorn:run"))
+    with pytest.raises(InputError, match="No h264 picture"):
+        list(client.detect([Coded("h264", b"\x00\x00\x00\x01 nothing")]))
+
+
+def test_more_results_than_may_be_unread_all_come_in_order(local):
+    still = [media.photograph()] * (WINDOW + 12)
+    assert [r.frame for r in local[1].detect(still) if not r.closing] == [*range(len(still))]
+
+
+def test_the_page_plays_an_upload_on_a_worker_through_a_reload(local, clip):
+    server, client, model = local
+    sent = urllib3.request("PUT", f"{server.page}api/video?name=trial", body=clip.read_bytes())
+    assert sent.status == 200
+    client.set_camera("trial", **WATCHING)
+    (start,) = eventually(client.search)
+    assert client.snapshot(start.id).startswith(b"\xff\xd8")
+    assert abs(start.started - time.time()) < 120
+    assert urllib3.request("GET", f"{server.page}api/picture?name=trial").json()["jpeg"]
+
+    client.reload()
+    eventually(lambda: server.log.count("Engine: ") == 2)
+    (model / "head.safetensors").rename(model / "away")
+    with pytest.raises(ServerError, match="not a model folder"):
+        client.reload()
+    assert next(client.subscribe("trial")).interactions
+    client.remove_camera("trial")
+    assert [event.type for event in client.search()] == ["end"]
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
+def test_a_new_node_takes_new_cameras_and_hands_them_on_when_it_fails(head, rtsp, fault):
+    seen = []
+    with Server("--ray", head.address) as server, Client(server.address) as client:
+        watched = client.watch(after=0)
+        client.set_camera("first", url=rtsp, **WATCHING | {"fps": 3})
+        with RayNode(head) as second:
+            eventually(lambda: "2 Ray workers" in client.describe().engine, 120)
+            client.set_camera("second", url=rtsp, **WATCHING | {"fps": 1})
+            until("start", results := client.subscribe("second"), seen)
+            video = (Coded("h264", data) for data in cycle(media.packets(media.scene(5))))
+            with closing(client.detect(video, fps=1)) as pushed:
+                next(pushed)
+                second.signal(fault)
+                with pytest.raises(ServerError, match=r"ABORTED\. The worker"):
+                    list(pushed)
+            until("start", results, seen)
+        assert "1 Ray worker" in client.describe().engine
+        server.process.terminate()
+        announced = list(watched)
+
+    events = [(event.type, event.id) for result in seen for event in result.events]
+    assert [kind for kind, _ in events] == ["start", "end", "start"]
+    assert events[0][1] == events[1][1] < events[2][1]
+    assert all(a.time <= b.time and a.frame <= b.frame for a, b in pairwise(seen))
+    assert [event.id for event in announced] == [1, 2, 3, 4, 5, 6]
+    for camera, count in {"first": 1, "second": 2}.items():  # The first stayed where it was.
+        assert [e.type for e in announced if e.camera == camera] == ["start", "end"] * count
