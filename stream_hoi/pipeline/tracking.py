@@ -50,6 +50,7 @@ class Tracker:
         overlap = pairwise_distance_iou(boxes, np.stack([track.box for track in tracks]))
         possible = (overlap >= self._least) & (np.array(kinds)[:, None] == [t.kind for t in tracks])
         staleness = 0.1 * np.array([time - track.seen for track in tracks])
-        merit = np.where(possible, 1 + overlap - staleness, 0)
+        # Steep, so that one good match is not given up for two poor ones.
+        merit = np.where(possible, np.exp(4 * (overlap - staleness)), 0)
         pairs = zip(*linear_sum_assignment(merit, maximize=True), strict=True)
         return {row: tracks[column] for row, column in pairs if possible[row, column]}
