@@ -17,6 +17,8 @@ from stream_hoi.model.regions import PEOPLE, Regions, best_distinct, take
 WIDTH = 192
 """Of what a stream says about a box, after its own fully connected layer."""
 
+_USUAL = (0.2, 0.85)  # An actor's top and bottom, in heights of the frame. One who jumps is higher.
+
 
 class View(NamedTuple):
     """One stream's view of B frames."""
@@ -44,7 +46,7 @@ class Appearance(nn.Module):
             nn.Sequential(SharedDropout(0.3), nn.Linear(width, WIDTH))
             for width in (FEATURES, FEATURES, scene)
         )
-        self.shape = nn.Linear(2, WIDTH)
+        self.shape, self.level = nn.Linear(2, WIDTH), nn.Linear(2, WIDTH)
         self.proposer = Proposer(WIDTH)
 
     def fit_statistics(self, regions: Regions) -> None:
@@ -57,11 +59,13 @@ class Appearance(nn.Module):
         proposals = self.proposer(own.relu(), regions.boxes, regions.salience)
         bodies = self.embed_body(self.body_norm(regions.bodies))
         scene = self.embed_scene(self.scene_norm(regions.scene)[:, None])
+        height = (regions.person_mask.amax(2) > 0).to(own.dtype).mean(1)[:, None, None]
 
         def pool(boxes: Tensor) -> Tensor:
             on_people = geometry.iou(boxes[:, :, None], regions.boxes[:, None, :PEOPLE]) ** 2
             body = on_people @ bodies / on_people.sum(-1, keepdim=True).clamp(min=0.5)
             shape = self.shape(geometry.sides(boxes).log() + 1)
+            shape = shape + self.level(8 * (boxes[..., 1::2] / height - boxes.new_tensor(_USUAL)))
             return (overlap_weights(regions, boxes) @ own + (body + scene) / 2 + shape).relu()
 
         best = best_distinct(proposals.boxes, proposals.logits, self.PROPOSALS, 0.7)
