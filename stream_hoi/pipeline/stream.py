@@ -21,6 +21,10 @@ STALL = 8.0
 _FRAMES_AHEAD = 3
 _RESULTS_AHEAD = 8
 
+# A live stream of which only one frame in this many is analysed does without its B-frames.
+# Encoders put up to three in a row, so that leaves enough.
+_HURRYING_STRIDE = 5
+
 
 @dataclass(frozen=True)
 class Analysed:
@@ -47,6 +51,7 @@ class Stream:
             capacity, lossy=source.live, on_change=wake
         )
         self._results: Channel[Analysed] = Channel(_RESULTS_AHEAD, on_change=wake)
+        self._stride = self._undecoded = 0
         self._lost_at: float | None = None
         self._last: Analysed | None = None
         self._failure: Exception | None = None
@@ -66,7 +71,7 @@ class Stream:
         self.stop()
 
     def _decode(self) -> None:
-        rate = RateLimit(None)
+        rate, expected = RateLimit(None), None
         try:
             for frame in self.source:
                 if self._frames.closed:
@@ -78,6 +83,10 @@ class Stream:
                 self._lost_at = monotonic() + STALL if self.source.live else None
                 if rate.fps != self.brief.options.fps:
                     rate = RateLimit(self.brief.options.fps)
+                if self.source.live:
+                    self.source.hurry(self._stride >= _HURRYING_STRIDE)
+                    self._undecoded += frame.index - expected if expected and not rate.fps else 0
+                    expected = frame.index + 1
                 if rate.admits(frame.time):
                     if not self.source.live:  # A live frame may yet be dropped.
                         frame.patches(self.brief.engine.manifest.profile.size)
@@ -117,7 +126,9 @@ class Stream:
         except Exception as error:
             return self._end(error)
         delay = round(monotonic() - frame.arrived, 4) if self.source.live else 0.0
-        result = replace(result, dropped=self._frames.dropped, damaged=damaged, delay=delay)
+        dropped = self._frames.dropped + self._undecoded
+        result = replace(result, dropped=dropped, damaged=damaged, delay=delay)
+        self._stride = frame.index - self._last.frame.index if self._last else 0
         self._last = Analysed(frame, result)
         self._results.put(self._last)
         return None

@@ -1,5 +1,6 @@
 """Packets to frames, skipping what is damaged."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
@@ -13,6 +14,7 @@ from stream_hoi.video.timeline import DEFAULT_STEP, Timeline
 MAX_PIXELS = 8192 * 8192
 DECODER_OPTIONS = {"max_pixels": str(MAX_PIXELS)}
 _MAX_BARREN_PACKETS = 1000  # More than any camera puts between keyframes.
+_MOST_REORDERED = 32
 
 
 class Decoder:
@@ -20,11 +22,17 @@ class Decoder:
 
     def __init__(self, step: float = DEFAULT_STEP, origin: float | None = None) -> None:
         self.damaged = 0
+        self._hurry = False
+        self._skippable: deque[int] = deque(maxlen=_MOST_REORDERED)
         self._count = 0
         self._last: Frame | None = None
         self._barren = 0
         self._timeline = Timeline(step, origin)
         self._time_base = Fraction(1)
+
+    def hurry(self, on: bool) -> None:
+        """Leave out the pictures that no other depends on. The rest keep their numbers."""
+        self._hurry = on
 
     def frames(self, codec: VideoCodecContext, packets: Iterable[Packet]) -> Iterator[Frame]:
         """Decode to the end. Raises InputError if the packets hold no picture."""
@@ -45,6 +53,10 @@ class Decoder:
         return Frame(index, time, picture, before=before)
 
     def _decode(self, codec: VideoCodecContext, packet: Packet | None) -> Iterator[Frame]:
+        may_skip = packet.pts if self._hurry and packet is not None else None
+        codec.skip_frame = "DEFAULT" if may_skip is None else "NONREF"
+        if may_skip is not None:
+            self._skippable.append(may_skip)
         try:
             pictures = codec.decode(packet)
         except av.FFmpegError:
@@ -56,8 +68,17 @@ class Decoder:
         if packet is not None and packet.time_base:
             self._time_base = packet.time_base
         for picture in pictures:
+            if picture.pts is not None:
+                self._count += self._skipped_before(picture.pts)
             stamp = picture.best_effort_timestamp
             yield self.frame(picture, None if stamp is None else float(stamp * self._time_base))
+
+    def _skipped_before(self, stamp: int) -> int:
+        """Pictures come out in order, so an earlier one that has not come never will."""
+        passed = [other for other in self._skippable if other <= stamp]
+        for other in passed:
+            self._skippable.remove(other)
+        return sum(other < stamp for other in passed)
 
 
 def _no_picture(codec: VideoCodecContext) -> InputError:

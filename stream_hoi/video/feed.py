@@ -80,6 +80,9 @@ class Feed:
     def damaged(self) -> int:
         return self._counter.damaged
 
+    def hurry(self, on: bool) -> None:
+        self._counter.hurry(on)
+
     def __iter__(self) -> Iterator[Frame]:
         forms = itertools.groupby(self._pieces, _form)
         if (first := next(forms, None)) is None:

@@ -40,6 +40,10 @@ class Reconnecting:
     def damaged(self) -> int:
         return self._damaged_before + (self._connection.damaged if self._connection else 0)
 
+    def hurry(self, on: bool) -> None:
+        if self._connection:
+            self._connection.hurry(on)
+
     def stop(self) -> None:
         self._stopped.set()
 
@@ -67,7 +71,7 @@ class Reconnecting:
         self._connection = source = self._open()
         started, offset, first = 0.0, 0.0, last.index + 1 if last else self._first
         for frame in source:
-            if frame.index == 0:
+            if frame.before is None:
                 started = frame.arrived
                 self.reconnects += bool(last and self.problem)
                 offset = last.time + started - last.arrived if last else self._at

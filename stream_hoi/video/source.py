@@ -54,6 +54,9 @@ class Source(Protocol):
     @property
     def damaged(self) -> int: ...
 
+    def hurry(self, on: bool) -> None:
+        """Whether frames may be left out to spare decoding them. Call it between two frames."""
+
     def __iter__(self) -> Iterator[Frame | None]: ...
 
 
@@ -90,6 +93,9 @@ class Container:
     @property
     def damaged(self) -> int:
         return self._decoder.damaged
+
+    def hurry(self, on: bool) -> None:
+        self._decoder.hurry(on)
 
     def packets(self) -> Iterator[av.Packet]:
         with self.demuxer, self._naming_errors():

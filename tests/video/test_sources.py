@@ -91,3 +91,15 @@ def test_an_unreadable_file_is_named(tmp_path, content, complaint):
 @pytest.mark.parametrize("secret", ["me:hunter2@", "me:hun@ter#2/%:@", "me:hunter?2@"])
 def test_a_password_is_left_out_of_a_name(secret):
     assert without_secrets(f"rtsp://{secret}127.0.0.1:1/live?key=k") == "rtsp://127.0.0.1:1/live"
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_in_a_hurry_b_frames_are_left_out_and_the_rest_are_unchanged(tmp_path, codec):
+    video = media.write_video(tmp_path / "b.mp4", media.scene(40), codec, max_b_frames=3)
+    every = [(frame.index, frame.time, frame.rgb().tobytes()) for frame in open_source(video)]
+    source, some = open_source(video), []
+    for frame in source:
+        source.hurry(5 <= frame.index < 25)
+        some.append((frame.index, frame.time, frame.rgb().tobytes()))
+    assert set(some) < set(every)
+    assert (some[:6], some[-5:], source.damaged) == (every[:6], every[-5:], 0)
