@@ -102,7 +102,7 @@ class Bench:
         sizes = []
         for count in (1, 2):
             with self._cameras(count) as server:
-                watch(server, count, 12)
+                watch(server, count, 20)
                 sizes.append(megabytes(server.pid))
         with self._cameras(LIVE_CAMERAS) as server:
             watch(server, LIVE_CAMERAS, 3)

@@ -77,7 +77,7 @@ class Engine:
                 o[row] for o in outputs
             )
             boxes = person_boxes * self._zoom, object_boxes * self._zoom
-            fresh = Kept(kept[0][:, new], kept[1][new], positions) if request.keeps else None
+            fresh = Kept(kept[0][:, :, new], kept[1][new], positions) if request.keeps else None
             results.append(
                 Detections(
                     scores[:, own], objects[:, own], people, *boxes, entry, fresh, actors.get(row)
@@ -102,18 +102,19 @@ class Engine:
         return dict(zip(flows, starmap(Actors, zip(*outputs, strict=True)), strict=True))
 
     def _kept_inputs(self, requests: Sequence[Request]) -> dict[str, NDArray]:
+        """Each plane is an input of its own, which spares the graph two copies of them all."""
         if (shape := self.manifest.kept_shape) is None:
             return {}
-        planes, width, token = shape
+        planes, heads, width, token = shape
         nothing = Kept(
-            np.empty((planes, 0, width), np.float16),
+            np.empty((planes, heads, 0, width), np.float16),
             np.empty((0, token), np.float32),
             np.empty(0, np.int32),
         )
         attention, tokens, positions = zip(*(r.kept or nothing for r in requests), strict=True)
         wanted = max(len(request.patches.positions) * request.keeps for request in requests)
         return {
-            "kept_attention": _stack(attention),
+            **{f"kept_attention.{n}": _stack([a[n] for a in attention]) for n in range(planes)},
             "kept_tokens": _stack(tokens),
             "kept_positions": _stack(positions, NO_PATCH),
             "wanted": np.arange(wanted, dtype=np.int32),

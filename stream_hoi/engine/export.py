@@ -7,6 +7,7 @@ from typing import Any
 
 import onnx
 import torch
+from onnxscript import opset20
 from torch import Tensor, nn
 
 from stream_hoi.engine.manifest import Manifest
@@ -14,7 +15,7 @@ from stream_hoi.engine.openvino import core, ov
 from stream_hoi.grid import FLOW, PATCH_BYTES
 from stream_hoi.model.network import ActionNetwork, QueryNetwork
 
-Example = Mapping[str, tuple[Tensor, Mapping[int, str]]]
+Example = Mapping[str, tuple[Tensor | list[Tensor], Mapping[int, str]]]
 """For each input: a value to trace with, and the names of its dynamic axes."""
 
 _BATCH, _PATCHES, _KEPT = 2, 131, 67
@@ -63,8 +64,8 @@ def _frames() -> Example:
     }
 
 
-def _kept(planes: int, width: int, token: int) -> Example:
-    attention = torch.zeros(_BATCH, planes, _KEPT, width, dtype=torch.float16)
+def _kept(planes: int, heads: int, width: int, token: int) -> Example:
+    attention = [torch.zeros(_BATCH, heads, _KEPT, width).half() for _ in range(planes)]
     return {
         "kept_attention": (attention, {0: "batch", 2: "kept"}),
         "kept_tokens": (torch.zeros(_BATCH, _KEPT, token), {0: "batch", 1: "kept"}),
@@ -75,14 +76,22 @@ def _kept(planes: int, width: int, token: int) -> Example:
 
 def _export(module: nn.Module, example: Example) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    shapes: dict[str, Any] = {name: dict(axes) for name, (_, axes) in example.items()}
+    names: list[str] = []
+    shapes: dict[str, Any] = {}
+    for name, (value, axes) in example.items():
+        if isinstance(value, list):
+            names += [f"{name}.{index}" for index in range(len(value))]
+        else:
+            names.append(name)
+        shapes[name] = [dict(axes) for _ in value] if isinstance(value, list) else dict(axes)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             module.eval(),
             kwargs={name: value for name, (value, _) in example.items()},
             dynamic_shapes=shapes,
-            input_names=list(example),
+            input_names=names,
             opset_version=20,
+            custom_translation_table={torch.ops.aten.scaled_dot_product_attention.default: _attend},
             optimize=False,  # Quantizing needs the weights' names.
             verbose=False,
         )
@@ -91,3 +100,11 @@ def _export(module: nn.Module, example: Example) -> onnx.ModelProto:
     for node in graph.graph.node:
         del node.metadata_props[:]  # Stack traces, with the paths of the machine that built it.
     return graph
+
+
+def _attend(query: Any, key: Any, value: Any, mask: Any) -> Any:
+    """The exporter's own form scales and reshapes the keys, which copies every kept one twice."""
+    op: Any = opset20
+    logits = op.MatMul(query, op.Transpose(key, perm=[0, 1, 3, 2]))
+    scale = op.Cast(op.Constant(value_float=query.shape[-1] ** -0.5), to=query.dtype)
+    return op.MatMul(op.Softmax(op.Add(op.Mul(logits, scale), mask), axis=-1), value)

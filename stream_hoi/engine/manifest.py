@@ -44,8 +44,8 @@ class Manifest(Versioned):
     card: Card
     profile: Profile
     entry_width: int
-    kept_shape: tuple[int, int, int] | None = None
-    """The planes, width and token of `Kept`, if the graph can reuse tokens."""
+    kept_shape: tuple[int, int, int, int] | None = None
+    """The planes, heads, width and token of `Kept`, if the graph can reuse tokens."""
     builder: str = ""
     """The library and version that compiled a plan."""
     graph_bytes: int = 0

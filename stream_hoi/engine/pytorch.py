@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from torch import nn
 
 from stream_hoi.engine.manifest import Manifest, Profile
 from stream_hoi.model import pretrained
-from stream_hoi.model.backbone import FEATURES, TOKEN
+from stream_hoi.model.backbone import FEATURES, HEADS, TOKEN
 from stream_hoi.model.network import ActionNetwork, FrameNetwork, QueryNetwork, ReusingNetwork
 from stream_hoi.model.store import Model
 
@@ -34,6 +35,7 @@ def assemble(folder: Path, profile: Profile) -> Assembly:
     perception, head = model.frozen.perception(half=profile.precision == "float16"), model.head
     frames = FrameNetwork(perception, head, shares=model.actions is not None)
     reuses = profile.target == "cpu"
+    kept = 2 * len(perception.tower.layers), HEADS, FEATURES // HEADS, TOKEN
     return Assembly(
         model,
         ReusingNetwork(frames) if reuses else frames,
@@ -44,7 +46,7 @@ def assemble(folder: Path, profile: Profile) -> Assembly:
             card=model.card,
             profile=profile,
             entry_width=head.entry(head.scene_norm.mean[None]).shape[-1],
-            kept_shape=(2 * len(perception.tower.layers), FEATURES, TOKEN) if reuses else None,
+            kept_shape=kept if reuses else None,
         ),
     )
 
@@ -60,5 +62,11 @@ class TorchRuntime:
 
     @torch.inference_mode()
     def __call__(self, inputs: Mapping[str, NDArray], count: int | None = None) -> list[NDArray]:
-        tensors = {name: torch.as_tensor(v, device=self._device) for name, v in inputs.items()}
+        tensors: dict[str, Any] = {}
+        for name, values in inputs.items():
+            tensor, (argument, is_item, _) = (
+                torch.as_tensor(values, device=self._device),
+                name.partition("."),
+            )
+            tensors[argument] = [*tensors.get(argument, ()), tensor] if is_item else tensor
         return [output.cpu().numpy() for output in self._module(**tensors)[:count]]

@@ -22,7 +22,9 @@ class EncodedQueries:
 class Kept(NamedTuple):
     """What the backbone made of M patches. See `model.backbone.Kept`."""
 
-    attention: NDArray[np.float16]  # [planes, M, width]
+    attention: NDArray[
+        np.float16
+    ]  # [planes, heads, M, width], in whichever 16-bit float suits the runtime
     tokens: Floats  # [M, token]
     positions: NDArray[np.int32]  # [M]
 

@@ -1,5 +1,6 @@
 """OWL-ViT's two towers: patches to boxes and embeddings, and words to the same embedding space."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from stream_hoi.grid import GRID, NO_PATCH, PATCH_BYTES
 from stream_hoi.model.transformer import MASKED, Layer
 
 FEATURES = 768
+HEADS = 12
 EMBEDDING = 512
 TOKEN = FEATURES + 4 + EMBEDDING + 1
 
@@ -37,7 +39,7 @@ class Tokens(NamedTuple):
 class Kept(NamedTuple):
     """What earlier passes found out about M patches that have not changed since."""
 
-    attention: Tensor  # [B, 2 * depth, M, FEATURES], each layer's keys, then its values
+    attention: Sequence[Tensor]  # Each layer's keys, then its values: [B, HEADS, M, width]
     tokens: Tensor  # [B, M, TOKEN]
     positions: Tensor  # [B, M], NO_PATCH for a row that is out of date
 
@@ -56,7 +58,7 @@ class ImageTower(nn.Module):
         self.scene_token = nn.Parameter(torch.randn(FEATURES))
         self.positions = nn.Embedding(GRID * GRID, FEATURES)
         self.input_norm = nn.LayerNorm(FEATURES)
-        self.layers = nn.ModuleList(Layer(FEATURES, heads=12) for _ in range(depth))
+        self.layers = nn.ModuleList(Layer(FEATURES, HEADS) for _ in range(depth))
         self.output_norm = nn.LayerNorm(FEATURES)
         self.merge_norm = nn.LayerNorm(FEATURES)
         self.box = nn.Sequential(
@@ -77,13 +79,13 @@ class ImageTower(nn.Module):
         """Encode RGB patches, uint8 [B, N, PATCH_BYTES], at row-major grid positions [B, N].
 
         A full pass is the case where nothing is kept. Besides the tokens, it returns each layer's
-        keys and values [B, 1 + N, FEATURES], the scene token's first.
+        keys and values [B, HEADS, 1 + N, width], the scene token's first.
         """
         dtype = self.scene_token.dtype
         cells = positions.clamp(min=0)
         seen = torch.cat([positions, kept.positions], dim=1) if kept else positions
         mask = nn.functional.pad(absence(seen, dtype), (1, 0))[:, None, None]
-        before = kept.attention.unbind(1) if kept else ()
+        before = kept.attention if kept else ()
 
         tokens = self.embed(patches.to(dtype) / 255) + self.positions(cells)
         scene = self.scene_token.expand(tokens.shape[0], 1, -1)

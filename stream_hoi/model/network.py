@@ -62,7 +62,7 @@ class ReusingNetwork(nn.Module):
         window: Tensor,
         visible: Tensor,
         queries: Tensor,
-        kept_attention: Tensor,
+        kept_attention: list[Tensor],
         kept_tokens: Tensor,
         kept_positions: Tensor,
         wanted: Tensor,

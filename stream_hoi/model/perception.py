@@ -24,14 +24,14 @@ class Perception(nn.Module):
     ) -> tuple[Regions, Tensor, Tensor]:
         """The regions of a frame made of new patches and kept ones.
 
-        Also returns `Kept.attention` and `Kept.tokens` for the `wanted` [K] of the new patches.
+        Also returns stacked `Kept.attention` and the `Kept.tokens` of the `wanted` [K] new ones.
         """
         new, attention = self.tower(patches, positions, kept)
         rows = new.rows()
         tokens = Tokens.from_rows(new.scene, torch.cat([rows, kept.tokens], dim=1))
-        attention = [part.index_select(1, wanted + 1) for part in attention]
+        attention = [part.index_select(2, wanted + 1) for part in attention]
         return (
             self.finder(tokens, torch.cat([positions, kept.positions], dim=1)),
-            torch.stack(attention, dim=1).to(kept.attention.dtype),
+            torch.stack(attention, dim=1).to(kept.attention[0].dtype),
             rows.index_select(1, wanted),
         )

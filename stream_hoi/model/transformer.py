@@ -28,17 +28,17 @@ class Layer(nn.Module):
     ) -> tuple[Tensor, list[Tensor]]:
         """Map tokens [B, N, width] to the same shape, and return their keys and values too.
 
-        They also attend to the `kept` keys and values [B, M, width] of other tokens, if any.
-        The additive mask fits [B, heads, N, N + M].
+        Those are [B, heads, N, width / heads]. The tokens also attend to the `kept` keys and values
+        of M others, if any. The additive mask fits [B, heads, N, N + M].
         """
         normed = self.attention_norm(tokens)
-        seen = own = [self.key(normed), self.value(normed)]
-        if kept:
-            seen = [torch.cat([a, b.to(a.dtype)], dim=1) for a, b in zip(own, kept, strict=True)]
-        query, key, value = (
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for part in (self.query(normed), *seen)
+        query, *own = (
+            project(normed).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for project in (self.query, self.key, self.value)
         )
+        key, value = own
+        if kept:
+            key, value = (torch.cat([a, b.to(a.dtype)], 2) for a, b in zip(own, kept, strict=True))
         attended = scaled_dot_product_attention(query, key, value, mask)
         tokens = tokens + self.merge(attended.transpose(1, 2).flatten(2))
         hidden = self.expand(self.mlp_norm(tokens))

@@ -1,13 +1,15 @@
 """What one stream asks of an engine, and remembers for it. It has no threads and does no I/O."""
 
 from collections.abc import Generator, Iterable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.records import Detections, Request
+from stream_hoi.grid import CANVAS
 from stream_hoi.pipeline.brief import Brief
 from stream_hoi.pipeline.candidates import in_pixels
-from stream_hoi.pipeline.reuse import TokenMemory
+from stream_hoi.pipeline.reuse import Parts, TokenMemory, vanished
 from stream_hoi.pipeline.second_look import SecondLooks
 from stream_hoi.pipeline.window import Window
 from stream_hoi.video.flow import optical_flow
@@ -22,6 +24,7 @@ class Analyser:
     def __init__(self) -> None:
         self._serves: tuple[Engine, bool] | None = None
         self._answered: Brief | None = None
+        self._found: Detections | None = None
 
     def analyse(self, frame: Frame, brief: Brief) -> Generator[Request, Detections, Detections]:
         """Yields each request, is sent its detections, and returns the frame's, in pixels."""
@@ -32,27 +35,47 @@ class Analyser:
             self._memory = TokenMemory() if manifest.kept_shape and not exact else None
             self._looks = SecondLooks(manifest.profile.size)
 
-        entries, visible = self._window.entries, self._window.visible(frame.time)
-        whole, same_brief = frame.patches(manifest.profile.size), brief is self._answered
-        if (
-            parts := self._memory.split(whole, may_rest=same_brief)
-            if self._memory
-            else (whole, None)
-        ):
-            flow = optical_flow(frame) if brief.options.needs_actors else None
-            found = yield Request(
-                parts[0], entries, visible, asked, parts[1], bool(self._memory), flow
-            )
-            if self._memory and found.fresh:
-                self._memory.add(found.fresh)
-            self._answered, self._found = brief, found._replace(fresh=None)
-        self._window.add(frame.time, self._found.entry)
+        patches, window = frame.patches(manifest.profile.size), self._window
+        request = Request(patches, window.entries, window.visible(frame.time), asked)
+        before = self._found if brief is self._answered else None
+        whole = yield from self._whole(frame, brief, request, before)
+        self._answered, self._found = brief, whole
+        window.add(frame.time, whole.entry)
 
-        found = in_pixels(self._found, frame.size)
+        found = in_pixels(whole, frame.size)
         if crop := self._looks.due(frame, found):
-            close = yield Request(crop.patches(frame), entries, 0 * visible, asked)
-            self._looks.add(frame.time, crop, close, asked)
+            alone = replace(request, patches=crop.patches(frame), visible=0 * request.visible)
+            self._looks.add(frame.time, crop, (yield alone), asked)
         return self._looks.merge(frame, found, asked)
+
+    def _whole(
+        self, frame: Frame, brief: Brief, request: Request, before: Detections | None
+    ) -> Generator[Request, Detections, Detections]:
+        """The whole frame's detections. `before` are the last frame's, for the same brief."""
+        if (memory := self._memory) is None:
+            return (yield _with_flow(request, frame, brief))
+        if (parts := memory.split(request.patches, may_rest=bool(before))) is None:
+            assert before is not None
+            return before
+        request = _with_flow(request, frame, brief)
+        found = yield from _remembered(request, parts, memory)
+        scale = brief.engine.manifest.profile.size / CANVAS
+        if before and (parts := memory.recheck(scale * vanished(before, found))):
+            found = yield from _remembered(request, parts, memory)
+        return found
+
+
+def _with_flow(request: Request, frame: Frame, brief: Brief) -> Request:
+    return replace(request, flow=optical_flow(frame)) if brief.options.needs_actors else request
+
+
+def _remembered(
+    request: Request, parts: Parts, memory: TokenMemory
+) -> Generator[Request, Detections, Detections]:
+    found = yield replace(request, patches=parts[0], kept=parts[1], keeps=True)
+    assert found.fresh is not None
+    memory.add(found.fresh)
+    return found._replace(fresh=None)
 
 
 def run_together(engine: Engine, analyses: Iterable[Generator[Request, Detections, T]]) -> list[T]:

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_hoi.engine.records import Kept
-from stream_hoi.grid import NO_PATCH, PATCH
+from stream_hoi.engine.records import Detections, Floats, Kept
+from stream_hoi.grid import GRID, NO_PATCH, PATCH
 from stream_hoi.video.frame import Patches
 
 CHANGE = 8
@@ -17,6 +17,7 @@ TURNOVER = 16
 MOSTLY = 0.7
 """With more than this share of the patches to encode, a full pass costs no more."""
 
+_SURE, _LOST = 0.4, 0.5  # A score, and the share of it below which its object has vanished.
 _RESTS = 3  # Still frames in a row that are not run at all.
 _CELLS = 4  # Along a patch's side. Sensor noise averages out over a cell, and a finger does not.
 
@@ -24,54 +25,76 @@ _CELLS = 4  # Along a patch's side. Sensor noise averages out over a cell, and a
 _LENGTHS = (32, 48, 64, 80, 96, 128, 160, 192, 224, 288, 384)
 
 
+Parts = tuple[Patches, Kept | None]
+"""The patches to encode, and what stands in for the others."""
+
+
 class TokenMemory:
-    """For each frame call `split`, and `add` what the engine made of the patches it returned.
+    """For each frame call `split`, and `add` what the engine made of any parts that it was given.
 
     A patch is compared with what it looked like when last encoded, so a slow drift adds up.
     """
 
     def __init__(self) -> None:
         self._kept: Kept | None = None
-        self._looks = np.empty((0, 0), np.int16)
+        self._looks = self._differences = np.empty(0, np.int16)
         self._ages = np.empty(0, np.int32)
         self._rows = np.empty(0, np.intp)
 
-    def split(
-        self, patches: Patches, *, may_rest: bool = False
-    ) -> tuple[Patches, Kept | None] | None:
-        """The patches to encode, and what stands in for the others.
+    def split(self, patches: Patches, *, may_rest: bool = False) -> Parts | None:
+        """If it `may_rest` and nothing has changed it mostly gives None: the last result stands."""
+        self._patches, self._now = patches, _cell_means(patches)
+        if not (self._kept and np.array_equal(self._kept.positions, patches.positions)):
+            return self._everything()
+        self._ages += 1
+        self._differences = _differences(self._now - self._looks)
+        changed = self._differences >= CHANGE
+        if may_rest and not changed.any() and self._ages.min() <= _RESTS:
+            return None
+        return self._at_least(changed)
 
-        If it `may_rest` and nothing has changed it mostly gives None, and the last result stands.
-        """
-        looks, count = _cell_means(patches), len(patches.positions)
-        if self._kept and np.array_equal(self._kept.positions, patches.positions):
-            self._ages += 1
-            differences = _differences(looks - self._looks)
-            if may_rest and differences.max() < CHANGE and self._ages.min() <= _RESTS:
-                return None
-            self._rows = rows = self._most_stale(differences)
-            if len(rows) <= MOSTLY * count:
-                self._looks[rows], self._ages[rows] = looks[rows], 0
-                positions = patches.positions.copy()
-                positions[rows] = NO_PATCH
-                changed = Patches(patches.pixels[rows], patches.positions[rows])
-                return changed, self._kept._replace(positions=positions)
-        self._kept, self._looks, self._ages = None, looks, np.zeros(count, np.int32)
-        return patches, None
+    def recheck(self, boxes: Floats) -> Parts | None:
+        """The same frame's patches inside some boxes on the canvas, if any of them is stale."""
+        rows, columns = np.divmod(self._patches.positions, GRID)
+        centres = (np.stack([columns, rows], axis=1)[:, None] + 0.5) / GRID
+        inside = ((centres >= boxes[:, :2]) & (centres <= boxes[:, 2:])).all(axis=2).any(axis=1)
+        return self._at_least(inside) if self._ages[inside].any() else None
 
     def add(self, fresh: Kept) -> None:
         if self._kept is None:
             self._kept = fresh
         else:
-            self._kept.attention[:, self._rows] = fresh.attention
+            self._kept.attention[:, :, self._rows] = fresh.attention
             self._kept.tokens[self._rows] = fresh.tokens
 
-    def _most_stale(self, differences: NDArray[np.int16]) -> NDArray[np.intp]:
-        """The changed patches, then the oldest. Of those as old, the ones that differ most."""
-        changed = differences >= CHANGE
-        least = changed.sum() + np.ceil((~changed).sum() * self._ages.min() / TURNOVER)
-        count = next((length - 1 for length in _LENGTHS if length > least), len(differences))
-        return np.lexsort((differences, self._ages, changed))[-count:]
+    def _at_least(self, needed: NDArray[np.bool_]) -> Parts:
+        """Those patches, then the oldest. Of those as old, the ones that differ most."""
+        least = needed.sum() + np.ceil((~needed).sum() * self._ages.min() / TURNOVER)
+        count = next((length - 1 for length in _LENGTHS if length > least), len(needed))
+        if self._kept is None or count > MOSTLY * len(needed):
+            return self._everything()
+        self._rows = rows = np.lexsort((self._differences, self._ages, needed))[-count:]
+        self._looks[rows], self._ages[rows] = self._now[rows], 0
+        patches, others = self._patches, self._patches.positions.copy()
+        others[rows] = NO_PATCH
+        return Patches(patches.pixels[rows], patches.positions[rows]), self._kept._replace(
+            positions=others
+        )
+
+    def _everything(self) -> Parts:
+        self._kept, self._looks, self._ages = None, self._now, np.zeros(len(self._now), np.int32)
+        return self._patches, None
+
+
+def vanished(before: Detections, now: Detections) -> Floats:
+    """The boxes of the objects that a query was sure of, and no longer is.
+
+    One patch speaks for a large object, and that role moves among neighbours. If the old one has
+    been encoded again and the new one has not, the object is lost though nothing has changed.
+    """
+    best = before.scores.max(axis=(0, 2), keepdims=True)
+    lost = (best >= _SURE) & (now.scores.max(axis=(0, 2), keepdims=True) < _LOST * best)
+    return before.object_boxes[before.objects[lost & (before.scores == best)]]
 
 
 def _differences(changes: NDArray[np.int16]) -> NDArray[np.int16]:

@@ -63,7 +63,7 @@ def test_a_partial_pass_over_an_unchanged_frame_equals_the_full_pass(small):
     full, attention = tower(patches, positions)
     again = positions[0] % 3 == 0
     kept = Kept(
-        torch.stack(attention, 1)[:, :, 1:], full.rows(), positions.masked_fill(again, NO_PATCH)
+        [part[:, :, 1:] for part in attention], full.rows(), positions.masked_fill(again, NO_PATCH)
     )
     partial, _ = tower(patches[:, again], positions[:, again], kept)
     assert_close(partial.rows(), full.rows()[:, again], atol=1e-4, rtol=0)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import media
-from stream_hoi.engine.records import Kept
+from stream_hoi.engine.records import Detections, Kept
 from stream_hoi.grid import NO_PATCH
-from stream_hoi.pipeline.reuse import CHANGE, TURNOVER, TokenMemory
-from stream_hoi.video.frame import Frame
+from stream_hoi.pipeline.reuse import CHANGE, TURNOVER, TokenMemory, vanished
+from stream_hoi.video.frame import Frame, Patches
 
 ROOM = media.photograph((768, 432))
 ALL = 14 * 24
@@ -27,7 +27,7 @@ def encoded(pictures):
             assert sorted([*kept.positions[reused], *changed.positions]) == [*patches.positions]
             error = np.abs(kept.tokens[:, 0] - patches.pixels.mean(1))[reused].max()
         means = changed.pixels.mean(1, keepdims=True)
-        memory.add(Kept(means[None].copy(), means, changed.positions))
+        memory.add(Kept(means[None, None].copy(), means, changed.positions))
         yield set(changed.positions.tolist()), error
 
 
@@ -47,7 +47,7 @@ def test_three_of_four_still_frames_may_rest_but_no_changed_one():
         patches = Frame(0, 0, av.VideoFrame.from_ndarray(picture, "rgb24")).patches()
         if parts := memory.split(patches, may_rest=True):
             rows = np.zeros((len(parts[0].positions), 1))
-            memory.add(Kept(rows[None], rows, parts[0].positions))
+            memory.add(Kept(rows[None, None], rows, parts[0].positions))
         return parts is not None
 
     memory = TokenMemory()
@@ -89,3 +89,25 @@ def test_sensor_noise_is_not_change():
     random = np.random.default_rng(0)
     night = (ROOM * 0.3 + 30 + random.normal(0, 8, ROOM.shape) for _ in range(6))
     assert max(counts(night)[1:]) < ALL / 10
+
+
+def test_an_object_that_vanishes_has_its_patches_encoded_again():
+    def seen(*scores):
+        bed_and_cup = np.array([[0.25, 0.25, 0.5, 0.5], [0.75, 0, 1, 0.25]])
+        return Detections(
+            np.reshape(scores, (1, 2, 1)), np.array([[[0], [1]]]), 0, 0, bed_and_cup, 0
+        )
+
+    def encode(parts):
+        rows = np.zeros((len(parts[0].positions), 1))
+        memory.add(Kept(rows[None, None], rows, parts[0].positions))
+        return set(parts[0].positions.tolist())
+
+    memory, patches = TokenMemory(), Patches.of(ROOM)
+    encode(memory.split(patches))
+    encode(memory.split(patches))
+    assert memory.recheck(vanished(seen(0.8, 0.2), seen(0.6, 0.0))) is None
+    lost = vanished(seen(0.8, 0.7), seen(0.1, 0.7))
+    bed = {24 * row + column for row in range(6, 12) for column in range(6, 12)}
+    assert bed <= encode(memory.recheck(lost))
+    assert memory.recheck(lost) is None
