@@ -1,11 +1,15 @@
 """Times each way that users call the product, on a small and a large input.
 
-python benchmarks/paths.py SMALL_VIDEO LARGE_VIDEO
+    python benchmarks/paths.py SMALL_VIDEO LARGE_VIDEO CLIPS_CSV
+
+The table of clips is one of `file,verb,object`, from which a small and a large set are taken.
 """
 
+import csv
 import sys
 import tempfile
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 
 import av
@@ -54,14 +58,40 @@ def milliseconds(video: Path, scratch: Path) -> dict[str, float]:
     return {name: 1000 * value for name, value in seconds.items()}
 
 
+def teaching(table: Path, each: int, scratch: Path) -> dict[str, float]:
+    """Seconds for that many clips of each of four classes, beginning with an empty cache."""
+    with table.open() as file:
+        rows = [row for row in csv.DictReader(file) if row["object"]]
+    by_class = [list(own) for _, own in groupby(rows, itemgetter("verb", "object"))]
+    chosen = [row for own in sorted(by_class, key=len)[-4:] for row in islice(own, each)]
+    lines = (f"{table.resolve().parent / r['file']},{r['verb']},{r['object']}" for r in chosen)
+    (scratch := scratch / str(each)).mkdir()
+    (labels := scratch / "labels.csv").write_text("\n".join(["file,verb,object", *lines]))
+
+    def seconds(*arguments: object) -> float:
+        return command(*arguments, STREAM_HOI_CACHE=str(scratch / "cache"))[0]
+
+    model, engine = scratch / "model", scratch / "model.xml"
+    training = "train", "--data", labels, "--output", model, "--overwrite"
+    return {
+        "Training, with an empty cache": seconds(*training),
+        "Training again, on cached features": seconds(*training),
+        "Building the engine": seconds("build", model, "--output", engine),
+        "`evaluate --fps 4` on the same clips": seconds(
+            "evaluate", labels, "--engine", engine, "--fps=4"
+        ),
+    }
+
+
+def show(unit: str, columns: dict[str, dict[str, float]]) -> None:
+    print(f"| {unit} for |", " | ".join(columns), "|\n|---|" + "--:|" * len(columns))
+    for name in next(iter(columns.values())):
+        print(f"| {name} |", " | ".join(f"{column[name]:,.0f}" for column in columns.values()), "|")
+    print(flush=True)
+
+
 if __name__ == "__main__":
-    videos = list(map(Path, sys.argv[1:]))
+    *videos, table = map(Path, sys.argv[1:])
     with tempfile.TemporaryDirectory() as folder:
-        columns = [milliseconds(video, Path(folder)) for video in videos]
-    print(
-        "| Milliseconds for |",
-        " | ".join(v.name for v in videos),
-        "|\n|---|" + "--:|" * len(videos),
-    )
-    for name in columns[0]:
-        print(f"| {name} |", " | ".join(f"{column[name]:,.0f}" for column in columns), "|")
+        show("Milliseconds", {video.name: milliseconds(video, Path(folder)) for video in videos})
+        show("Seconds", {f"{4 * n} clips": teaching(table, n, Path(folder)) for n in (3, 30)})

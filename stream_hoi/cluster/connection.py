@@ -3,8 +3,9 @@
 import logging
 import os
 import socket
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from importlib.util import find_spec
 from typing import Any
 
@@ -42,7 +43,8 @@ def connected(address: str) -> Iterator[Any]:
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise ServerError(f"Cannot join the Ray cluster at {address}: {error}") from None
     try:
-        yield ray
+        with redirect_stdout(sys.stderr):  # Ray prints its news of nodes, where results may go.
+            yield ray
     finally:
         ray.shutdown()
 

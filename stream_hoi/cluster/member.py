@@ -66,15 +66,16 @@ class Member:
         self, method: str, *arguments: object, timeout: float | None = None, late: str = ""
     ) -> Any:
         if not self._lost.done():
-            answer = getattr(self._actor, method).remote(*arguments).future()
-            wait([answer, self._lost], timeout, FIRST_COMPLETED)
+            answer = getattr(self._actor, method).remote(*arguments)
+            wait([answer.future(), self._lost], timeout, FIRST_COMPLETED)
             try:
-                return answer.result(0)
+                if not self._lost.done():  # The future lags if it is this process that is busy.
+                    return self._ray.get(answer, timeout=0)
             except self._ray.exceptions.RayTaskError as error:
                 raise error.cause from None
+            except TimeoutError:
+                self.dismiss(late)
             except self._ray.exceptions.RayError as error:
                 lacking = re.search(r"No module named \S+", str(error))
                 self.dismiss(f"lacks a package: {lacking[0]}." if lacking else "died.")
-            except TimeoutError:
-                self.dismiss(late)
         raise WorkerLost(self._lost.result())

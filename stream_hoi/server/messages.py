@@ -60,9 +60,11 @@ def piece_message(piece: Piece) -> pb.DetectRequest:
             number: Any = next(number for number, name in _CODECS.items() if name == codec)
             return pb.DetectRequest(packet=pb.Packet(codec=number, data=data, time=time))
         case Raw():
-            layout, size = piece.format.upper(), {"width": piece.width, "height": piece.height}
-            frame = pb.RawFrame(format=layout, data=piece.data, time=piece.time, **size)
-            return pb.DetectRequest(frame=frame)
+            layout, width, height = piece.format.upper(), piece.width, piece.height
+            frame = pb.RawFrame(format=layout, width=width, height=height, time=piece.time)
+            request = pb.DetectRequest(frame=frame)
+            request.frame.data = piece.data  # Given to the constructors, it would be copied twice.
+            return request
 
 
 def read_piece(request: pb.DetectRequest) -> Piece:
@@ -131,13 +133,9 @@ def _sent(record: Any) -> dict[str, Any]:
             return dict(zip(_CORNERS, content, strict=True))
         if isinstance(content, tuple):
             return [value(name, item) for item in content]
-        return (
-            _sent(content)
-            if is_dataclass(content)
-            else content.upper()
-            if name == "type"
-            else content
-        )
+        if is_dataclass(content):
+            return _sent(content)
+        return content.upper() if name == "type" else content
 
     return {name: value(name, content) for name, content in vars(record).items()}
 

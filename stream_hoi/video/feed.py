@@ -61,7 +61,7 @@ class Raw:
             raise InputError(f"Got {len(self.data):,} bytes for {described}, not {expected:,}.")
         shape = (-1, self.width, 3) if depth == 3 else (-1, self.width)
         pixels = np.frombuffer(self.data, np.uint8).reshape(shape)
-        return av.VideoFrame.from_ndarray(pixels, self.format)
+        return av.VideoFrame.from_numpy_buffer(pixels, self.format)
 
 
 Piece = Chunk | Coded | Raw

@@ -32,17 +32,21 @@ class VideoRenderer:
     def __init__(self, path: Path, rate: float) -> None:
         self._muxer = av.open(f"file:{path}", "w")
         rounded = Fraction(rate).limit_denominator(1001)
-        self._stream = self._muxer.add_stream("libx264", rounded, {"preset": "superfast"})
+        self._stream = self._muxer.add_stream("libx264", rounded)
         self._stream.time_base = self._stream.codec_context.time_base = _TICK
         self._stream.codec_context.max_b_frames = 0
         self._stamp = -1
 
     def add(self, frame: Frame, result: FrameResult) -> None:
+        stream = self._stream
         if self._stamp < 0:
-            self._stream.width, self._stream.height = (side + side % 2 for side in frame.size)
-        picture = av.VideoFrame.from_ndarray(
-            annotate(frame.rgb(), result.interactions, result.actions), "rgb24"
-        )
+            stream.width, stream.height = (side + side % 2 for side in frame.size)
+            stream.options = {"preset": "superfast" if min(frame.size) <= 1080 else "ultrafast"}
+        rgb = annotate(frame.pixels, result.interactions, result.actions)
+        if frame.size != (size := (stream.width, stream.height)):
+            rgb = cv2.resize(rgb, size).view(rgb.dtype)
+        planes = cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)  # Five times as fast as FFmpeg's.
+        picture = av.VideoFrame.from_numpy_buffer(planes.view(rgb.dtype), "yuv420p")
         self._stamp = max(self._stamp + 1, round(result.time / _TICK))
         picture.pts, picture.time_base = self._stamp, _TICK
         self._muxer.mux(self._stream.encode(picture))

@@ -15,6 +15,8 @@ from stream_hoi.server.crew import Link, Report
 from stream_hoi.server.remote.host import WINDOW, End, News, portable
 from stream_hoi.video.feed import Piece
 
+_GATHERING = 2e-4  # Seconds for each job. A call costs more than a report, so let them gather.
+
 
 class Line:
     """Collects one worker's reports, however many jobs it has, and hands each to its own."""
@@ -41,6 +43,7 @@ class Line:
             while True:
                 read = {key: n for key, job in self._jobs.copy().items() if (n := job.newly_read())}
                 self._route(self.member.call("collect", read))
+                time.sleep(_GATHERING * len(self._jobs))
         except Exception as error:
             self.member.dismiss(f"failed: {error}")
             for job in self._jobs.copy().values():
@@ -64,6 +67,7 @@ class RemoteJob:
         self.inbox: Channel[Report] = Channel(WINDOW)
         self._member, self._key, self._forget = member, key, forget
         self._read = self._confirmed = 0
+        self._stopped = False
 
     def call(self, method: str, *arguments: object) -> object:
         return self._member.call(method, self._key, *arguments)
@@ -119,9 +123,12 @@ class RemoteJob:
         return None
 
     def stop(self) -> None:
-        self._member.tell("order", self._key, "stop")
+        if not self._stopped:
+            self._stopped = True
+            self._member.tell("order", self._key, "stop")
 
     def abandon(self) -> None:
+        if not self.inbox.closed:
+            self._member.tell("abandon", self._key)
         self._forget()
         self.inbox.close(discard=True)
-        self._member.tell("abandon", self._key)

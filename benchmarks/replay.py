@@ -1,0 +1,64 @@
+"""Workers that make reports up, so that two cores can load a front end as a large cluster would."""
+
+import os
+import random
+import threading
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import count
+
+from stream_hoi import Event, FrameResult, Interaction
+from stream_hoi.card import DEFAULT_MODEL, Card
+from stream_hoi.pipeline.options import Options
+from stream_hoi.server.crew import EngineFacts, Link, Report
+from stream_hoi.server.remote.cargo import Cargo
+from stream_hoi.server.remote.crew import ClusterCrew
+from stream_hoi.server.remote.host import Host
+
+SECONDS_AN_EVENT = 60
+SNAPSHOT = os.urandom(80_000)
+
+
+class ReplayCrew(ClusterCrew):
+    def __init__(self, address: str) -> None:
+        super().__init__(address, partial(Cargo.of, None, None), Options())
+
+    def _maker(self, cargo: Cargo) -> Callable[[], Host]:
+        return partial(Host, _Worker)
+
+
+class _Worker:
+    engine = EngineFacts("Replay", Card.of(DEFAULT_MODEL), 1)
+    problems = check = prepare = conclude = ()
+
+    def watch(self, name: str, _: str, options: Options, __: object) -> "_Job":
+        return _Job(name, options.fps)
+
+
+class _Job:
+    """Two interactions in every frame, and an event that lasts half of each minute."""
+
+    link = Link("")
+
+    def __init__(self, name: str, fps: float) -> None:
+        self._name, self._fps, self._stopped = name, fps, threading.Event()
+        self.stop = self.abandon = self._stopped.set
+
+    def __iter__(self) -> Iterator[Report]:
+        origin, half = time.time(), round(SECONDS_AN_EVENT * self._fps / 2)
+        phase = random.Random(self._name).randrange(2 * half)
+        for frame in count():
+            if self._stopped.wait(origin + (at := frame / self._fps) - time.time()):
+                return
+            boxes = [[(at, n, 300.0, 400.0), (n, at, 100.0, 200.0)] for n in (1.0, 2.0)]
+            found = tuple(Interaction("carry", "box", 0.8, *pair, 1, 2) for pair in boxes)
+            turn, rest = divmod(frame + phase, half)
+            kind, number = ("start", "end")[turn % 2], 1 + turn // 2
+            events = () if rest else (Event(kind, number, "carry", "box", at, 1, 0.8),)
+            snapshots = {event.id: SNAPSHOT for event in events if event.type == "start"}
+            yield Report(
+                FrameResult(self._name, frame, at, 1280, 720, found, events=events),
+                origin,
+                snapshots,
+            )
