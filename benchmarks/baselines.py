@@ -16,7 +16,7 @@ from transformers import AutoModel, AutoProcessor, OwlViTForObjectDetection
 from stream_hoi import Query
 from stream_hoi.card import DEFAULT_MODEL, FROZEN_FILE
 from stream_hoi.engine import export
-from stream_hoi.engine.openvino import core
+from stream_hoi.engine.ov import core
 from stream_hoi.engine.quantize import quantize
 from stream_hoi.model import pretrained
 from stream_hoi.model.backbone import ImageTower

@@ -36,6 +36,11 @@ def enclosing(first: Array, second: Array) -> Array:
     )
 
 
+def inside(boxes: NDArray[np.float32], size: tuple[int, int]) -> NDArray[np.float32]:
+    """Boxes [..., 4] in pixels, cut to a frame of this width and height."""
+    return boxes.clip(0, np.array(2 * size, np.float32))
+
+
 def as_box(corners: Array) -> Box:
     """As results give it: to a tenth of a pixel."""
     x1, y1, x2, y2 = (round(value, 1) for value in corners.tolist())

@@ -12,9 +12,7 @@ MAX_QUERY_LENGTH = 200
 _HINT = "Write it like 'person riding a bike' or 'ride:bike'."
 _ACTION_HINT = "What is done without an object is an action, such as dog:run or person:jump."
 _NEGATIONS = english.word_set("no not without never nobody")
-_ANIMALS = english.word_set(
-    "dog dogs bird birds bear duck fish fox horse wolf"
-)  # They are verbs too.
+_ANIMALS = english.word_set("dog dogs bird birds bear duck fish fox horse wolf")  # Verbs too.
 _USUAL_NAMES = {
     "bike": "bicycle",
     "cell phone": "phone",

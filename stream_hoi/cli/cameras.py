@@ -75,9 +75,8 @@ def change(
     """Change what is given, and keep the rest. Queries and actions replace all that it had."""
     from stream_hoi import Client
 
-    given = {"fps": fps, "threshold": threshold, "url": url} | _asked(
-        query, action, min_duration, zone
-    )
+    asked = _asked(query, action, min_duration, zone)
+    given = {"fps": fps, "threshold": threshold, "url": url} | asked
     with Client(server) as client:
         if (kept := _settings(client, name)) is None:
             raise InputError(f"No camera is named {name!r}. See 'stream-hoi cameras list'.")

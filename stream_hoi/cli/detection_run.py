@@ -17,7 +17,8 @@ from stream_hoi.pipeline.options import Options
 from stream_hoi.progress import bar
 from stream_hoi.results import FrameResult
 from stream_hoi.video.folder import media_files
-from stream_hoi.video.source import Container, is_file, open_source
+from stream_hoi.video.location import is_file
+from stream_hoi.video.source import Container, open_source
 
 
 class DetectionRun:

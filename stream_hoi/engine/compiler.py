@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 from stream_hoi.engine import export, manifest
 from stream_hoi.engine.encoder import QueryEncoder
 from stream_hoi.engine.manifest import Profile
-from stream_hoi.engine.openvino import ov
+from stream_hoi.engine.ov import ov
 from stream_hoi.engine.plan import compile_plan, describe_library
 from stream_hoi.engine.pytorch import TorchRuntime, assemble
 from stream_hoi.engine.quantize import quantize
@@ -47,12 +47,8 @@ def compile_model(folder: Path, output: Path, profile: Profile) -> None:
     with step(f"[4/4] Compiling for {profile.target} in {profile.precision}"):
         ranges = {name: span.numpy() for name, span in parts.model.frozen.ranges.items()}
         for file, exported in graphs.items():
-            _write(
-                exported,
-                file,
-                profile,
-                ranges if file == output and profile.precision == "int8" else {},
-            )
+            is_int8 = file == output and profile.precision == "int8"
+            _write(exported, file, profile, ranges if is_int8 else {})
     builder = describe_library() if output.suffix == ".plan" else ""
     built = {"builder": builder, "graph_bytes": output.stat().st_size}
     parts.manifest.model_copy(update=built).write(files / manifest.MANIFEST_FILE)

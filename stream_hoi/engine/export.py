@@ -11,7 +11,7 @@ from onnxscript import opset20
 from torch import Tensor, nn
 
 from stream_hoi.engine.manifest import Manifest
-from stream_hoi.engine.openvino import core, ov
+from stream_hoi.engine.ov import core, ov
 from stream_hoi.grid import FLOW, PATCH_BYTES
 from stream_hoi.model.network import ActionNetwork, QueryNetwork
 

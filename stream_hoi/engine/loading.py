@@ -9,11 +9,12 @@ from tokenizers import Tokenizer
 
 from stream_hoi.card import DEFAULT_MODEL
 from stream_hoi.engine import cuda, manifest
-from stream_hoi.engine.build import cached_engine
+from stream_hoi.engine.cache import cached_engine
 from stream_hoi.engine.encoder import QueryEncoder
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.manifest import CPU, TENSORRT, Manifest, action_graph, companion, rebuild
-from stream_hoi.engine.openvino import OpenVinoRuntime, core, lanes
+from stream_hoi.engine.openvino import OpenVinoRuntime, lanes
+from stream_hoi.engine.ov import core
 from stream_hoi.engine.plan import is_installed
 from stream_hoi.engine.quantize import quantize
 from stream_hoi.engine.records import EncodedQueries

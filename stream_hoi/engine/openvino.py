@@ -2,34 +2,20 @@
 
 import ctypes
 import platform
-import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
 from queue import SimpleQueue
 from time import monotonic
 
 from numpy.typing import NDArray
 
-# Importing OpenVINO reports usage to its makers, unless its telemetry package cannot be imported.
-sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-
-import openvino as ov  # noqa: E402
-
-__all__ = ["LOW_PRECISION_END", "OpenVinoRuntime", "core", "lanes", "ov"]
-
-LOW_PRECISION_END = "encoded"
-"""Up to a tensor of this name, a graph may run in bfloat16. Boxes and scores need float32."""
+from stream_hoi.engine.ov import core, ov
+from stream_hoi.engine.precisions import split_by_precision
 
 _MOST_LANES = 4
 _CROWD_MEMORY = 0.5  # Seconds for which callers who overlapped are expected to again.
 _UNUSED = 10.0
-
-
-@cache
-def core() -> ov.Core:
-    return ov.Core()
 
 
 def lanes() -> int:
@@ -46,7 +32,7 @@ class OpenVinoRuntime:
 
     def __init__(self, graph: ov.Model) -> None:
         self._outputs = [_name(port, index) for index, port in enumerate(graph.outputs)]
-        self._parts = _split(graph)
+        self._parts = split_by_precision(graph)
         self._pools = {1: self._compile(1)}
         self._wanted_at = {1: monotonic()}
         self._callers, self._crowded_until, self._tidied_at = 0, 0.0, monotonic()
@@ -137,43 +123,3 @@ def _shared(values: NDArray, kind: ov.Type) -> NDArray | ov.Tensor:
 def _name(port: ov.Output, index: int) -> str:
     port.add_names({name := f"output {index}"})
     return name
-
-
-def _split(graph: ov.Model) -> list[tuple[ov.Model, str]]:
-    """OpenVINO takes one float precision for a whole graph, so two precisions need two graphs."""
-    ports = (port for node in graph.get_ops() for port in node.outputs())
-    end = next((port for port in ports if LOW_PRECISION_END in port.names), None)
-    if end is None or "BF16" not in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
-        return [(graph, "f32")]
-    handover = ov.opset13.parameter(end.partial_shape, end.element_type, name=LOW_PRECISION_END)
-    for consumer in end.get_target_inputs():
-        consumer.replace_source_output(handover.output(0))
-    late = [result for result in graph.get_results() if handover in _sources([result])]
-    early = [ov.opset13.result(end), *(r for r in graph.get_results() if r not in late)]
-    return [
-        (_without_float16(ov.Model(early, _sources(early))), "bf16"),
-        (ov.Model(late, _sources(late)), "f32"),
-    ]
-
-
-def _without_float16(graph: ov.Model) -> ov.Model:
-    """Kept keys and values only ever go back into this graph, so they need not be converted."""
-    for parameter in graph.get_parameters():
-        if parameter.element_type == ov.Type.f16:
-            parameter.set_element_type(ov.Type.bf16)
-    for result in graph.get_results():
-        if result.get_element_type() == ov.Type.f16:
-            result.input_value(0).get_node().set_attribute("destination_type", "bf16")
-    graph.validate_nodes_and_infer_types()
-    return graph
-
-
-def _sources(results: list[ov.op.Result]) -> list[ov.op.Parameter]:
-    """The graph inputs that the results depend on."""
-    seen: dict[str, ov.Node] = {}
-    waiting: list[ov.Node] = list(results)
-    while waiting:
-        if (node := waiting.pop()).name not in seen:
-            seen[node.name] = node
-            waiting.extend(port.get_node() for port in node.input_values())
-    return [node for node in seen.values() if isinstance(node, ov.op.Parameter)]

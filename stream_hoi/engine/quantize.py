@@ -6,7 +6,9 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_hoi.engine.openvino import LOW_PRECISION_END, OpenVinoRuntime, ov
+from stream_hoi.engine.openvino import OpenVinoRuntime
+from stream_hoi.engine.ov import ov
+from stream_hoi.engine.precisions import LOW_PRECISION_END
 
 ops = ov.opset13
 Floats = NDArray[np.float32]

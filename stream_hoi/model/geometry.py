@@ -68,6 +68,5 @@ def layout(person: Tensor, thing: Tensor) -> Tensor:
 
 def _shared_sides(first: Tensor, second: Tensor) -> Tensor:
     """Width and height of the overlap, negative where the boxes are apart."""
-    return torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(
-        first[..., :2], second[..., :2]
-    )
+    near = torch.maximum(first[..., :2], second[..., :2])
+    return torch.minimum(first[..., 2:], second[..., 2:]) - near

@@ -42,9 +42,8 @@ class Recognition(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Person logits [B, P], object logits [B, O, Q] and better boxes [B, R, 4]."""
         look = self.look(features)
-        boxes = regions.boxes + self.refine(look) / 4 * geometry.sides(regions.boxes).repeat(
-            1, 1, 2
-        )
+        sides = geometry.sides(regions.boxes).repeat(1, 1, 2)
+        boxes = regions.boxes + self.refine(look) / 4 * sides
         salience, standing = regions.salience, []
         for kind in (slice(None, PEOPLE), slice(PEOPLE, None)):
             among = _standing(regions.boxes[:, kind], salience[:, kind])

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_hoi.boxes import as_box, pairwise_iou
+from stream_hoi.boxes import as_box, inside, pairwise_iou
 from stream_hoi.card import ActionCard, ActionLabels, Card
 from stream_hoi.engine.records import Actors, Floats
 from stream_hoi.errors import InputError
@@ -42,14 +42,10 @@ def sight(found: Actors, size: tuple[int, int]) -> Sightings:
     """Each kind of object's boxes, after non-maximum suppression. Its best box is always kept."""
     regions, kinds = np.nonzero((found.objects >= FLOOR) | (found.objects == found.objects.max(0)))
     scores = found.objects[regions, kinds]
-    boxes = (found.boxes[regions, kinds] * max(size)).clip(0, np.array(2 * size, np.float32))
+    boxes = inside(found.boxes[regions, kinds] * max(size), size)
     sized = np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
-    kept = np.array(
-        cv2.dnn.NMSBoxesBatched(
-            sized.tolist(), scores.tolist(), kinds.tolist(), 0, _SAME_ACTOR_IOU
-        ),
-        np.intp,
-    )
+    candidates = sized.tolist(), scores.tolist(), kinds.tolist()
+    kept = np.array(cv2.dnn.NMSBoxesBatched(*candidates, 0, _SAME_ACTOR_IOU), np.intp)
     regions, kinds = regions[kept], kinds[kept]
     actions = found.actions[regions, kinds.clip(max=found.actions.shape[1] - 1)]
     return Sightings(kinds, scores[kept], boxes[kept], actions, found.roles[regions])
@@ -112,9 +108,7 @@ def resolve(query: ActionQuery, card: ActionCard) -> Asked:
     meant = np.char.startswith(np.char.add(names, " "), f"{usual.action} ")
     if not meant.any():
         _index(usual.action, labels.actions, "action")
-    seen = np.isin(
-        np.arange(len(names)), [action for actor, action in labels.pairs if actor == kind]
-    )
+    seen = np.array([(kind, action) in labels.pairs for action in range(len(names))])
     if card.design.objective in ("cartesian", "hierarchical") and not (meant & seen).any():
         raise InputError(f"This {card.design.objective} head was never shown {query}.")
     plain = np.char.find(names, " ") < 0

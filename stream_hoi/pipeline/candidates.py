@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_hoi.boxes import pairwise_iou
+from stream_hoi.boxes import inside, pairwise_iou
 from stream_hoi.engine.records import Detections, EncodedQueries, Floats
 from stream_hoi.results import MAX_CANDIDATES
 
@@ -35,10 +35,7 @@ class Candidates:
 
 def in_pixels(found: Detections, size: tuple[int, int]) -> Detections:
     """The same detections with boxes in pixels of a frame, and inside it."""
-    people, things = (
-        (boxes * max(size)).clip(0, np.array(2 * size, np.float32))
-        for boxes in (found.person_boxes, found.object_boxes)
-    )
+    people, things = (inside(b * max(size), size) for b in (found.person_boxes, found.object_boxes))
     return found._replace(person_boxes=people, object_boxes=things)
 
 

@@ -42,10 +42,8 @@ class Interpreter:
             self._source, frame.index, round(frame.time, 4), *frame.size, interactions
         )
         if found.actors:
-            seen, labels = (
-                sight(found.actors, frame.size),
-                require_actions(brief.engine.manifest.card).labels,
-            )
+            seen = sight(found.actors, frame.size)
+            labels = require_actions(brief.engine.manifest.card).labels
             result = replace(
                 result,
                 actions=tuple(self._actions(frame, found.actors, seen, brief, scores)),
@@ -70,10 +68,8 @@ class Interpreter:
         person_tracks, object_tracks = self._follow(frame.time, found, ranked, brief)
         interactions = []
         for row, score in enumerate(ranked.scores.astype(float).round(4).tolist()):
-            query, person = (
-                brief.asked.queries[ranked.queries[row]],
-                person_tracks[ranked.people[row]],
-            )
+            query = brief.asked.queries[ranked.queries[row]]
+            person = person_tracks[ranked.people[row]]
             boxes = as_box(ranked.person_boxes[row]), as_box(ranked.object_boxes[row])
             if brief.rule(query).covers(boxes[0], frame.size):
                 scores.setdefault((person, query), score)
@@ -114,7 +110,8 @@ class Interpreter:
             for query, asked in brief.actions.items():
                 if asked.kind == seen.kinds[row] and brief.rule(query).covers(box, frame.size):
                     scores[track, query] = score = asked.score(seen, row)
-                    best += [(score, row, query, box, track)] * (score >= brief.threshold(query))
+                    if score >= brief.threshold(query):
+                        best.append((score, row, query, box, track))
 
         @lru_cache
         def mask(row: int) -> Mask | None:

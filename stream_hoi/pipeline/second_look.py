@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from stream_hoi.boxes import Array, pairwise_iou
+from stream_hoi.boxes import Array, inside, pairwise_iou
 from stream_hoi.engine.records import Detections, EncodedQueries, Floats
 from stream_hoi.grid import PATCH
 from stream_hoi.video.frame import Frame, Patches
@@ -65,10 +65,8 @@ class SecondLooks:
     def due(self, frame: Frame, found: Detections) -> Crop | None:
         """The upper body that was looked at longest ago, if it is time for a look."""
         self._frames += 1
-        if (
-            frame.time - self._last
-            < (INTERVAL if self._frames >= FRAMES else LONGEST_INTERVAL) - 1e-3
-        ):
+        interval = INTERVAL if self._frames >= FRAMES else LONGEST_INTERVAL
+        if frame.time - self._last < interval - 1e-3:
             return None
         crops = [_crop(box, frame.size) for box in found.person_boxes[found.people >= _SURE_PERSON]]
         shown = self._canvas / max(frame.size)
@@ -118,13 +116,12 @@ class SecondLooks:
             if overlaps[row] >= _SAME_PERSON and look.asked is asked:
                 look.person, closer = found.person_boxes[row], look.scores * found.people[row]
                 surer = closer.max(axis=1) > scores[row].max(axis=1)
-                scores[row, surer], objects[row, surer] = (
-                    closer[surer],
-                    look.objects[surer] + len(boxes),
-                )
+                scores[row, surer] = closer[surer]
+                objects[row, surer] = look.objects[surer] + len(boxes)
                 boxes = np.concatenate([boxes, look.offsets + _anchor(look.person)])
-        boxes = boxes.clip(0, np.array(2 * frame.size, np.float32))
-        return found._replace(scores=scores, objects=objects, object_boxes=boxes)
+        return found._replace(
+            scores=scores, objects=objects, object_boxes=inside(boxes, frame.size)
+        )
 
     def _of(self, person: Floats) -> _Look | None:
         near = (

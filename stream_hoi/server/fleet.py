@@ -14,7 +14,8 @@ from stream_hoi.server.config import CameraSettings, Name
 from stream_hoi.server.crew import Crew, Location
 from stream_hoi.server.journal import Journal
 from stream_hoi.settings import Versioned
-from stream_hoi.video.source import NETWORK_SCHEMES, is_network, open_untrusted
+from stream_hoi.video.location import NETWORK_SCHEMES, is_network
+from stream_hoi.video.source import open_untrusted
 
 UPLOAD = "upload:"
 """Begins the URL of a video that was sent to the server."""
@@ -116,9 +117,8 @@ class Fleet:
             list(pool.map(Camera.stop, self.cameras.values()))
 
     def _start(self, name: str, settings: CameraSettings) -> Camera:
-        self._trials = self._trials - {name} | (
-            {name} if settings.url.startswith(UPLOAD) else set()
-        )
+        is_upload = settings.url.startswith(UPLOAD)
+        self._trials = self._trials | {name} if is_upload else self._trials - {name}
         location, options = self._locate(settings.url), settings.options(self._defaults)
         return Camera(name, settings, location, options, self._crew, self._journal)
 

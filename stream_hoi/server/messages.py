@@ -15,7 +15,7 @@ from stream_hoi.results import FrameResult, LoggedEvent
 from stream_hoi.server.config import CameraSettings
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.video.feed import Chunk, Coded, Piece, Raw
-from stream_hoi.video.source import without_secrets
+from stream_hoi.video.location import without_secrets
 
 if TYPE_CHECKING:
     from stream_hoi.server.cameras import Camera

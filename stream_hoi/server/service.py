@@ -124,9 +124,8 @@ class DetectionService(DetectionServicer):
         self, request: pb.WatchRequest, context: ServicerContext
     ) -> AsyncIterator[pb.LoggedEvent]:
         async with self._streaming(context):
-            with closing(
-                self._station.journal.follow(messages.optional(request, "after"))
-            ) as events:
+            after = messages.optional(request, "after")
+            with closing(self._station.journal.follow(after)) as events:
                 await context.send_initial_metadata(())
                 async for message in self._each(map(messages.event_message, events)):
                     yield message
@@ -142,11 +141,8 @@ class DetectionService(DetectionServicer):
     async def GetSnapshot(
         self, request: pb.SnapshotRequest, context: ServicerContext
     ) -> pb.Snapshot:
-        if not (
-            jpeg := await self._wait(
-                self._station.journal.log.snapshot, min(request.start_id, 2**62)
-            )
-        ):
+        start_id = min(request.start_id, 2**62)
+        if not (jpeg := await self._wait(self._station.journal.log.snapshot, start_id)):
             await context.abort(grpc.StatusCode.NOT_FOUND, "That event has no snapshot.")
         return pb.Snapshot(jpeg=jpeg)
 

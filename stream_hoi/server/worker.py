@@ -21,8 +21,8 @@ from stream_hoi.video.drawing import annotate
 from stream_hoi.video.feed import Feed, Piece, Raw
 from stream_hoi.video.frame import Frame
 from stream_hoi.video.reconnect import Reconnecting
-from stream_hoi.video.render import encode_image, fitted, fitted_size
 from stream_hoi.video.source import open_source, open_untrusted
+from stream_hoi.video.stills import encode_image, fitted, fitted_size
 
 log = logging.getLogger(__name__)
 

@@ -59,9 +59,8 @@ def hold_out(examples: Sequence[Example], share: float, seed: int) -> list[Examp
     group_of: dict[Path, str] = {}
     groups = defaultdict(list)
     for example in examples:
-        groups[group_of.setdefault(example.path, example.group or str(example.path))].append(
-            example
-        )
+        group = group_of.setdefault(example.path, example.group or str(example.path))
+        groups[group].append(example)
 
     def kinds(members: Sequence[Example]) -> Counter[str]:
         return Counter(str(e.labels[0]) if e.labels and e.complete else "" for e in members)

@@ -11,8 +11,9 @@ import torch
 from safetensors.torch import save
 
 from stream_hoi.cluster.pool import Pool
-from stream_hoi.engine.build import cached_graph
-from stream_hoi.engine.openvino import OpenVinoRuntime, core, lanes, ov
+from stream_hoi.engine.cache import cached_graph
+from stream_hoi.engine.openvino import OpenVinoRuntime, lanes
+from stream_hoi.engine.ov import core, ov
 from stream_hoi.engine.pytorch import TorchRuntime, best_device
 from stream_hoi.engine.quantize import quantize
 from stream_hoi.engine.runtime import Runtime

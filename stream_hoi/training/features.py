@@ -65,13 +65,8 @@ class Clip:
                 *((optical_flow(f), f.index) for f in sample_frames(self.example)), strict=True
             )
             with staged(file) as partial:
-                save_file(
-                    {
-                        "flow": torch.tensor(np.stack(flows)).half(),
-                        "numbers": torch.tensor(numbers),
-                    },
-                    partial,
-                )
+                flow = torch.tensor(np.stack(flows)).half()
+                save_file({"flow": flow, "numbers": torch.tensor(numbers)}, partial)
         stored = load_file(file)
         return stored["flow"], stored["numbers"]
 

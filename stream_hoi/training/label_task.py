@@ -43,9 +43,8 @@ class LabelTask:
         scores = batch.scores(head, head.encode(self._lexicon.phrases.select(rows)))
 
         logits = _clip_logits(scores.presence, batch.membership)
-        total = weights.presence * presence(logits, truth) + weights.ranking * ranking(
-            logits, truth
-        )
+        total = weights.presence * presence(logits, truth)
+        total = total + weights.ranking * ranking(logits, truth)
         total = total + self._paper_losses(head, scores, batch, truth[batch.owners], rows)
         for frame, owner in enumerate(batch.owners.tolist()):
             if batch.clips[owner].example.triplets and len(batch.clips[owner].times) == 1:

@@ -30,10 +30,8 @@ _RESTING = english.word_set("sit lie lay sleep")
 class Lexicon:
     def __init__(self, queries: Sequence[Query], device: torch.device) -> None:
         checkpoint = pretrained.checkpoint_folder()
-        tower, tokenizer = (
-            pretrained.load_text_tower(checkpoint),
-            pretrained.load_tokenizer(checkpoint),
-        )
+        tower = pretrained.load_text_tower(checkpoint)
+        tokenizer = pretrained.load_tokenizer(checkpoint)
         self.queries = tuple(dict.fromkeys(queries))
         self.index = {query: row for row, query in enumerate(self.queries)}
         self._by_verbs: dict[frozenset[str], Tensor] = {}

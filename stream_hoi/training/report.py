@@ -17,7 +17,8 @@ from stream_hoi.training.features import sample_frames
 from stream_hoi.training.metrics import Observation, average_precision
 from stream_hoi.training.validation import Validation
 from stream_hoi.video.drawing import annotate
-from stream_hoi.video.render import encode_image
+from stream_hoi.video.frame import scaled
+from stream_hoi.video.stills import encode_image
 
 _PICTURE_SIDE = 400
 _ILLUSTRATED_CLASSES = 50
@@ -83,6 +84,5 @@ def _picture(seen: Observation, column: int, query: Query, title: str) -> _Pictu
             best.scores[:1], scale * best.person_boxes, scale * best.object_boxes, strict=False
         )
     ]
-    width, height = (max(1, round(side * scale)) for side in frame.size)
-    jpeg = encode_image(annotate(frame.rgb((width, height)), drawn))
+    jpeg = encode_image(annotate(frame.rgb(scaled(frame.size, _PICTURE_SIDE)), drawn))
     return _Picture(f"{title}: {seen.example.path.name}", b64encode(jpeg).decode())

@@ -37,9 +37,8 @@ class Decoder:
     def frames(self, codec: VideoCodecContext, packets: Iterable[Packet]) -> Iterator[Frame]:
         """Decode to the end. Raises InputError if the packets hold no picture."""
         # H.265's decoder skips a damaged packet either way, but says so only when asked.
-        codec.options = DECODER_OPTIONS | (
-            {"err_detect": "explode"} if codec.name == "hevc" else {}
-        )
+        strict = {"err_detect": "explode"} if codec.name == "hevc" else {}
+        codec.options = DECODER_OPTIONS | strict
         for packet in packets:
             if packet.size:
                 yield from self._decode(codec, packet)

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.grid import FLOW
-from stream_hoi.video.frame import Frame
+from stream_hoi.video.frame import Frame, scaled
 
 _DETAIL = 2  # Flow is computed at this many times the size, and averaged down.
 _LEAST_SIDE = 32
@@ -26,15 +26,14 @@ def optical_flow(frame: Frame) -> NDArray[np.float32]:
         or not 0 < frame.time - before.time <= _LONGEST_STEP
     ):
         return canvas
-    width, height = (max(1, round(side * FLOW / max(frame.size))) for side in frame.size)
+    width, height = scaled(frame.size, FLOW)
     size = max(_DETAIL * width, _LEAST_SIDE), max(_DETAIL * height, _LEAST_SIDE)
     estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     estimator.setFinestScale(1)
     backwards = estimator.calc(frame.grey(size), before.grey(size), None)  # type: ignore[call-overload]
     backwards = cv2.resize(backwards, (width, height), interpolation=cv2.INTER_AREA)
-    speed = (np.median(backwards[::4, ::4], axis=(0, 1)) - backwards) / (
-        max(size) * (frame.time - before.time)
-    )
+    camera = np.median(backwards[::4, ::4], axis=(0, 1))
+    speed = (camera - backwards) / (max(size) * (frame.time - before.time))
     channels = [speed[..., 0], speed[..., 1], np.hypot(speed[..., 0], speed[..., 1])]
     canvas[:, :height, :width] = np.arcsinh(np.stack(channels) / _SLOW)
     return canvas

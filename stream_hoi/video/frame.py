@@ -26,6 +26,12 @@ class _Scalers(threading.local):
 _scalers = _Scalers()
 
 
+def scaled(size: tuple[int, int], long_side: int) -> tuple[int, int]:
+    """A width and height of the same shape, with that long side."""
+    width, height = (max(1, round(side * (long_side / max(size)))) for side in size)
+    return width, height
+
+
 @dataclass(frozen=True)
 class Patches:
     pixels: NDArray[np.uint8]  # [N, PATCH_BYTES], each patch's RGB rows
@@ -87,9 +93,7 @@ class Frame:
     def patches(self, long_side: int = CANVAS) -> Patches:
         """They are kept, so one thread can scale a frame ahead of the one that needs it."""
         if long_side not in self._scaled:
-            scale = long_side / max(self.size)
-            width, height = (max(1, round(side * scale)) for side in self.size)
-            self._scaled[long_side] = Patches.of(self.rgb((width, height)))
+            self._scaled[long_side] = Patches.of(self.rgb(scaled(self.size, long_side)))
         return self._scaled[long_side]
 
     @cached_property

@@ -8,8 +8,9 @@ import cv2
 
 from stream_hoi.errors import InputError
 from stream_hoi.results import FrameResult
-from stream_hoi.video.drawing import Pixels, annotate
+from stream_hoi.video.drawing import annotate
 from stream_hoi.video.frame import Frame
+from stream_hoi.video.stills import encode_image
 
 IMAGES = (".jpg", ".jpeg", ".png", ".webp")
 VIDEOS = (".mp4", ".mkv", ".mov")
@@ -76,18 +77,3 @@ class ImageRenderer:
             _, frame, result = self._best
             picture = annotate(frame.rgb(), result.interactions, result.actions)
             self._path.write_bytes(encode_image(picture, self._path.suffix))
-
-
-def encode_image(rgb: Pixels, suffix: str = ".jpg") -> bytes:
-    return cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
-
-
-def fitted_size(size: tuple[int, int], long_side: int) -> tuple[int, int]:
-    """The size itself, or a smaller one of the same shape."""
-    width, height = (max(1, round(side * min(1, long_side / max(size)))) for side in size)
-    return width, height
-
-
-def fitted(rgb: Pixels, long_side: int) -> Pixels:
-    size = fitted_size((rgb.shape[1], rgb.shape[0]), long_side)
-    return cv2.resize(rgb, size, interpolation=cv2.INTER_AREA).view(rgb.dtype)

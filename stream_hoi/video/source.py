@@ -2,14 +2,12 @@
 
 import io
 import os
-import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
-from urllib.parse import quote
 
 import av
 from av import VideoStream
@@ -19,14 +17,17 @@ from stream_hoi.errors import InputError
 from stream_hoi.video.decoder import DECODER_OPTIONS, Decoder
 from stream_hoi.video.frame import Frame
 from stream_hoi.video.hardware import nvdec
+from stream_hoi.video.location import (
+    NETWORK_SCHEMES,
+    escaped,
+    is_network,
+    is_url,
+    is_webcam,
+    without_secrets,
+)
 from stream_hoi.video.timeline import DEFAULT_STEP
 
 _TIMEOUT = (8.0, 4.0)  # To open and to read. A read gives up after about twice its time.
-_WEBCAM = re.compile(r"(/dev/video)?\d+")
-_URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
-_LOGIN = re.compile(r"(?P<before>\w+://[^:/]*:)(?!\d+/)(?P<password>.*)(?P<after>@[^@]*)")
-
-NETWORK_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https")
 _CARRIERS = ("tcp", "tls", "udp", "rtp", "crypto")
 
 # Pushed bytes must not be a playlist, which would make FFmpeg open the files or URLs it lists.
@@ -147,28 +148,19 @@ def open_source(location: str | os.PathLike[str], name: str | None = None) -> Co
     """Open a video or image file, a URL, or a webcam given as `0` or `/dev/video0`."""
     location = os.fspath(location)
     name = name or without_secrets(location)
-    if _URL.match(location):
+    if is_url(location):
         is_web = location.lower().startswith(("http:", "https:", "file:"))
         options = {} if is_web else {"rtsp_transport": "tcp", "analyzeduration": "500000"}
         if is_network(location):  # What it sends must not lead FFmpeg to this machine's files.
             options["protocol_whitelist"] = ",".join([*NETWORK_SCHEMES, *_CARRIERS])
         live = None if is_web else True
-        return Container(name, _escaped(location), live, options=options, timeout=_TIMEOUT)
+        return Container(name, escaped(location), live, options=options, timeout=_TIMEOUT)
     if is_webcam(location):
         number = location.removeprefix("/dev/video")
         if sys.platform == "darwin":
             return Container(name, number, True, format="avfoundation")
         return Container(f"webcam {number}", f"/dev/video{number}", True, format="v4l2")
     return Container(name, f"file:{location}", False, options={"pattern_type": "none"})
-
-
-def is_file(location: str) -> bool:
-    """Whether `open_source` takes this for a file."""
-    return not _URL.match(location) and not is_webcam(location)
-
-
-def is_webcam(location: str) -> bool:
-    return bool(_WEBCAM.fullmatch(location)) and not Path(location).is_file()
 
 
 def open_bytes(name: str, reader: io.IOBase, live: bool) -> Container:
@@ -183,27 +175,3 @@ def open_untrusted(path: Path, name: str) -> Container:
         return open_bytes(name, path.open("rb"), live=False)
     except OSError as error:
         raise InputError(f"Cannot read the video of {name}: {error.strerror}.") from None
-
-
-def is_network(location: str) -> bool:
-    return location.lower().startswith(tuple(f"{scheme}://" for scheme in NETWORK_SCHEMES))
-
-
-def without_secrets(location: str) -> str:
-    """A URL without its user, password and query string. Anything else is returned as it is."""
-    if scheme := _URL.match(location):
-        public = location[scheme.end() :].rpartition("@")[2].partition("?")[0]
-        return scheme[0] + re.sub(r"(?i)(pass(word)?|pwd)=[^&/]*", r"\1=", public)
-    return location
-
-
-def _escaped(url: str) -> str:
-    """The URL with its password percent-encoded, if it was typed as it is."""
-    if not (parts := _LOGIN.fullmatch(url)):
-        return url
-    is_encoded = re.fullmatch(r"([^%@/#?]|%[0-9a-fA-F]{2})*", parts["password"])
-    return (
-        url
-        if is_encoded
-        else f"{parts['before']}{quote(parts['password'], safe='')}{parts['after']}"
-    )

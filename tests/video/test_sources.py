@@ -5,7 +5,8 @@ import pytest
 import media
 from stream_hoi import InputError
 from stream_hoi.grid import GRID, PATCH
-from stream_hoi.video.source import open_source, without_secrets
+from stream_hoi.video.location import without_secrets
+from stream_hoi.video.source import open_source
 
 
 def difference(first, second):

@@ -69,9 +69,8 @@ def send(method: str, url: str, body: str, headers: Mapping[str, str] | None = N
         answer = urllib3.request(
             method, url, body=body, headers=every, retries=retries, redirect=False, timeout=5
         )
-    except (
-        urllib3.exceptions.MaxRetryError
-    ) as error:  # Its own message holds the URL's secret path.
+    except urllib3.exceptions.MaxRetryError as error:
+        # Its own message holds the URL's secret path.
         raise ConnectionError(f"{type(error.reason).__name__} after {ATTEMPTS} attempts") from None
     if answer.status >= 300:
         raise ConnectionError(f"it answered {answer.status}")

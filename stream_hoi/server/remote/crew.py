@@ -18,7 +18,7 @@ from stream_hoi.server.remote.host import Host
 from stream_hoi.server.remote.jobs import Line, RemoteJob
 from stream_hoi.server.worker import Worker
 from stream_hoi.video.feed import Piece
-from stream_hoi.video.source import is_file, is_webcam
+from stream_hoi.video.location import is_file, is_webcam
 
 _USUAL_FPS = 25  # The load of a stream that sets no limit.
 _PART_BYTES = 4 << 20

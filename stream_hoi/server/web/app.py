@@ -20,7 +20,7 @@ from stream_hoi.server.config import CameraSettings
 from stream_hoi.server.fleet import Full, NotFound
 from stream_hoi.server.station import Station
 from stream_hoi.server.web.guard import HEADERS, guard
-from stream_hoi.video.source import without_secrets
+from stream_hoi.video.location import without_secrets
 
 MAX_UPLOAD_BYTES = 2 << 30
 _PAGE = Path(__file__).with_name("page")

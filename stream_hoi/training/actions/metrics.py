@@ -111,9 +111,8 @@ def relationship_recalls(
     hits = defaultdict(list)
     for truth, found in ((truth, found) for truth, found in images if truth):
         true_boxes = np.array([(r.subject.box, r.object.box) for r in truth]).swapaxes(0, 1)
-        boxes = np.reshape([(r.subject_box, r.object_box) for r in found], (-1, 2, 4)).swapaxes(
-            0, 1
-        )
+        pairs = np.reshape([(r.subject_box, r.object_box) for r in found], (-1, 2, 4))
+        boxes = pairs.swapaxes(0, 1)
         named = np.reshape(
             [[(f.subject, f.predicate, f.object) == r.names for r in truth] for f in found],
             (-1, len(truth)),
