@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that all start quickly."""
 
+from typer import Typer
+
 from stream_hoi.cli.build import build
 from stream_hoi.cli.cameras import cameras
 from stream_hoi.cli.common import new_app, run
@@ -10,12 +12,16 @@ from stream_hoi.cli.serve import reload, serve
 from stream_hoi.cli.train import train
 
 
-def main() -> None:
+def application() -> Typer:
     app = new_app("Finds who does what to which object in camera video.")
     for command in (detect, serve, events, reload, train, evaluate, build):
         app.command()(command)
     app.add_typer(cameras, name="cameras")
-    run(app)
+    return app
+
+
+def main() -> None:
+    run(application())
 
 
 def main_train() -> None:

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from stream_hoi.pipeline.options import Options
 
 EngineOption = Annotated[
-    Path | None, Option(help="A .plan, an .onnx or a model folder. Left out: the default model.")
+    Path | None,
+    Option(
+        metavar="PATH", help="A .plan, an .onnx or a model folder. Left out: the default model."
+    ),
 ]
 RuntimeOption = Annotated[
     Literal["tensorrt", "openvino", "pytorch"] | None,
@@ -22,15 +25,24 @@ RuntimeOption = Annotated[
 ]
 QueryOption = Annotated[
     list[str] | None,
-    Option("--query", "-q", help="'person riding a bike', or 'ride:bike'. May be repeated."),
+    Option(
+        "--query",
+        "-q",
+        metavar="PHRASE",
+        help="'person riding a bike', or 'ride:bike'. May be repeated.",
+    ),
 ]
-QueriesOption = Annotated[Path | None, Option(help="A file with one query on each line.")]
+QueriesOption = Annotated[
+    Path | None, Option(metavar="FILE", help="A file with one query on each line.")
+]
 FpsOption = Annotated[
-    float | None, Option(help="The most frames to analyse for each second of video.")
+    float | None, Option(metavar="N", help="The most frames to analyse for each second of video.")
 ]
 ThresholdOption = Annotated[
     float | None,
-    Option(help="The lowest score to report. 0 gives each frame's best 100 candidates."),
+    Option(
+        metavar="T", help="The lowest score to report. 0 gives each frame's best 100 candidates."
+    ),
 ]
 ExactOption = Annotated[
     bool, Option("--exact", help="Take no shortcut that depends on earlier frames' pixels.")
@@ -72,7 +84,11 @@ def stream_options(
 
 def new_app(summary: str | None = None) -> typer.Typer:
     return typer.Typer(
-        help=summary, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+        help=summary,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
     )
 
 

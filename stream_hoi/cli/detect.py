@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 def detect(
     sources: Annotated[
         list[str],
-        Argument(
-            metavar="SOURCE...", help="Videos, images, folders of them, URLs or webcam numbers."
-        ),
+        Argument(metavar="SOURCE", help="Videos, images, folders of them, URLs or webcam numbers."),
     ],
     query: common.QueryOption = None,
     queries: common.QueriesOption = None,
@@ -34,8 +32,12 @@ def detect(
     fps: common.FpsOption = None,
     threshold: common.ThresholdOption = None,
     exact: common.ExactOption = False,
-    output: Annotated[Path | None, Option(help="Write JSON Lines to this file.")] = None,
-    render: Annotated[Path | None, Option(help="Write an annotated video or image.")] = None,
+    output: Annotated[
+        Path | None, Option(metavar="FILE", help="Write JSON Lines to this file.")
+    ] = None,
+    render: Annotated[
+        Path | None, Option(metavar="FILE", help="Write an annotated video or image.")
+    ] = None,
 ) -> None:
     """Find interactions. Prints a summary on a terminal, and JSON Lines otherwise."""
     from stream_hoi.cli.detection_run import DetectionRun
