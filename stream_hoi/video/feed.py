@@ -19,6 +19,7 @@ from stream_hoi.video.hardware import nvdec
 from stream_hoi.video.source import Container, open_bytes
 
 MAX_SPOOLED_BYTES = 8 << 30
+_LONGEST_PREAMBLE = 1 << 20
 _TICK = Fraction(1, 1_000_000)
 _BYTES_PER_PIXEL = {"rgb24": 3, "bgr24": 3, "gray": 1, "yuv420p": 1.5, "nv12": 1.5}
 
@@ -160,11 +161,12 @@ def _readable(chunks: Iterator[bytes]) -> io.IOBase:
 
 
 def _index_comes_last(reader: _Reader) -> bool:
-    """Whether the first MP4 box that is more than a preamble holds the media, not the index."""
+    """Whether this is an MP4 whose media comes before its index, whatever boxes precede both."""
     offset = 0
-    while offset < 1 << 20 and len(header := reader.peek(offset + 8)[offset:]) == 8:
+    while offset < _LONGEST_PREAMBLE and len(header := reader.peek(offset + 8)[offset:]) == 8:
         size, kind = struct.unpack(">I4s", header)
-        if kind not in (b"ftyp", b"free", b"skip", b"wide", b"uuid", b"beam") or size < 8:
+        is_mp4 = offset > 0 or kind in (b"ftyp", b"free", b"skip", b"wide", b"pnot")
+        if kind in (b"mdat", b"moov", b"moof") or not is_mp4 or size < 8:
             return bool(kind == b"mdat")
         offset += size
-    return False
+    return offset >= _LONGEST_PREAMBLE  # A file can be read whichever comes first.

@@ -158,3 +158,11 @@ def test_damaged_bytes_give_ordered_frames_or_a_clear_error(whole, faults, kept)
         assert str(error).startswith("Cannot read feed: ")
     else:
         assert times == sorted(times)
+
+
+@pytest.mark.parametrize("box", [b"pdin", b"meta", b"Xtra"])
+def test_an_mp4_with_its_index_last_is_read_whatever_box_comes_first(tmp_path, box):
+    noise = np.random.default_rng(0).integers(0, 255, (20, 240, 320, 3), np.uint8)
+    content = media.write_video(tmp_path / "a.mp4", noise).read_bytes().replace(b"free", box, 1)
+    assert content.index(box) < content.index(b"mdat") < content.rindex(b"moov")
+    assert len(list(Feed("recorder", [Chunk(content)], live=False))) == 20
