@@ -78,7 +78,7 @@ class Card(Versioned):
         if missing := [n for n in MODEL_FILES if not (model / n).is_file()]:
             raise EngineError(
                 f"{model} is not a model folder: it lacks {', '.join(missing)}. "
-                "Make one with 'python -m stream_hoi.training'."
+                "Make one with 'python -m stream_hoi.training', which also resumes a stopped run."
             )
         return cls.read(model / CARD_FILE)
 

@@ -32,5 +32,6 @@ def build(model: Path, output: Path, profile: Profile | None = None) -> None:
         arguments = [model, partial, profile.model_dump_json(), complaint]
         command = [sys.executable, "-P", "-m", "stream_hoi.engine.compiler", *map(str, arguments)]
         if code := subprocess.run(command, stdout=sys.__stderr__, check=False).returncode:
-            crash = f"The compiler crashed (exit status {code}). Did memory run out?"
+            killed = f"The compiler was killed by signal {-code}. Did memory run out?"
+            crash = killed if code < 0 else "The compiler failed with the error above."
             raise EngineError(complaint.read_text("utf-8") if complaint.exists() else crash)

@@ -107,7 +107,7 @@ def resolve(query: ActionQuery, card: ActionCard) -> Asked:
     kind, names = _index(usual.actor, labels.objects, "actor"), np.array(labels.actions)
     meant = np.char.startswith(np.char.add(names, " "), f"{usual.action} ")
     if not meant.any():
-        _index(usual.action, labels.actions, "action")
+        _index(usual.action, [name for name in labels.actions if name != IDLE], "action")
     seen = np.array([(kind, action) in labels.pairs for action in range(len(names))])
     if card.design.objective in ("cartesian", "hierarchical") and not (meant & seen).any():
         raise InputError(f"This {card.design.objective} head was never shown {query}.")

@@ -38,7 +38,7 @@ def feature_cache(frozen: Frozen, ray: str | None = None) -> FeatureCache:
     """What it lacks is computed here, or on the Ray cluster at an address."""
 
     def start() -> Extractor:
-        with step("Starting the backbone"):
+        with step(f"Starting the backbone{' on the cluster' * bool(ray)}"):
             return ClusterExtractor(ray, frozen) if ray else LocalExtractor(frozen)
 
     return FeatureCache(fingerprint(frozen.to_bytes()), start)

@@ -76,6 +76,7 @@ class _Run:
         if not results:
             console.print("No files could be held out, so the threshold is not calibrated.")
         if self.recipe.refit and held_out.parts:
+            console.print("Training once more, as long again, with the held-out files too.")
             head = learn(self.corpus, self.work / "refitting.pt")
         return head, results, choose_threshold(results, usual)
 

@@ -41,7 +41,7 @@ def test_an_archive_survives_a_lost_node_and_an_interruption(head, tmp_path):
     assert 0 < len(finished()) < 8
     marked = min(finished())
     marked.write_text(marked.read_text().replace('"damaged":0', '"damaged":7'))
-    stream_hoi(*command)
+    assert "Resuming" in stream_hoi(*command).stderr
     lines = in_order(output.read_text())
     assert len({line["source"] for line in lines if line["damaged"]}) == 1
     plain = in_order(stream_hoi("detect", archive.parent, *ASK).stdout)

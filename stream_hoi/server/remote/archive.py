@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -13,6 +13,7 @@ from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged, stamp
 from stream_hoi.pipeline.interface import Remote, Results
 from stream_hoi.pipeline.options import Options
+from stream_hoi.progress import console
 from stream_hoi.results import FrameResult
 from stream_hoi.server.remote.cargo import Cargo
 from stream_hoi.server.remote.crew import ClusterCrew
@@ -34,6 +35,7 @@ class ClusterDetector(Remote):
         self._identity = fingerprint(release(), cargo.identity)
         self._crew = ClusterCrew(address, lambda: cargo, Options())
         self._kept: list[Path] = []
+        self._say_resuming = cache(lambda: console.print("Resuming: finished files are read back."))
         self.concurrency = self._crew.engine.concurrency
 
     def push(
@@ -64,7 +66,9 @@ class ClusterDetector(Remote):
             return
         source.demuxer.close()
         key = fingerprint(self._identity, repr(options), source.name, stamp(source.file))
-        if not (kept := cache_folder() / "results" / key).exists():
+        if (kept := cache_folder() / "results" / key).exists():
+            self._say_resuming()
+        else:
             with staged(kept) as file:
                 try:
                     self._crew.pool.persist(partial(self._analyse_into, file, source, options))

@@ -8,6 +8,7 @@ from typing import Self
 from stream_hoi.card import DEFAULT_MODEL, MODEL_FILES, Card
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.loading import load_engine
+from stream_hoi.errors import EngineError
 from stream_hoi.files import fingerprint, stamp
 
 
@@ -23,7 +24,9 @@ class Cargo:
 
     @classmethod
     def of(cls, engine: Path | None, runtime: str | None) -> Self:
-        if not (path := engine or DEFAULT_MODEL).is_dir():
+        if not (path := engine or DEFAULT_MODEL).exists():
+            raise EngineError(f"The engine {path} does not exist.")
+        if path.is_file():
             return cls(path.resolve(), runtime)
         Card.of(path)
         return cls({name: (path / name).read_bytes() for name in MODEL_FILES}, runtime)

@@ -64,9 +64,8 @@ class ClusterCrew:
             raise InputError("A cluster cannot reach a webcam. Publish it over RTSP.")
         with self._opening(options) as job:
             if isinstance(location, Path) or is_file(location):
-                with Path(location).open("rb") as file:
-                    while data := file.read(_PART_BYTES):
-                        job.call("receive", data)
+                for part in _parts(Path(location)):
+                    job.call("receive", part)
             job.call("watch", name, str(location), options, resume)
         return job
 
@@ -126,3 +125,13 @@ class ClusterCrew:
         except BaseException:
             job.abandon()
             raise
+
+
+def _parts(path: Path) -> Iterator[bytes]:
+    """The first is empty, so that an empty file arrives too."""
+    try:
+        with path.open("rb") as file:
+            yield b""
+            yield from iter(partial(file.read, _PART_BYTES), b"")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
