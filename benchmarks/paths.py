@@ -94,4 +94,4 @@ if __name__ == "__main__":
     *videos, table = map(Path, sys.argv[1:])
     with tempfile.TemporaryDirectory() as folder:
         show("Milliseconds", {video.name: milliseconds(video, Path(folder)) for video in videos})
-        show("Seconds", {f"{4 * n} clips": teaching(table, n, Path(folder)) for n in (3, 30)})
+        show("Seconds", {f"{4 * n} clips": teaching(table, n, Path(folder)) for n in (3, 20)})

@@ -66,6 +66,7 @@ def run(detector, rtsp, clip, tmp_path_factory):
         r"--host 0\.0\.0\.0": "--host 127.0.0.1",
         "carrying a package": "photographing with a camera",
         r"print\(event\..*": r"\g<0>; break",
+        r"--engine my-model(?=\s)": r"\g<0> --runtime pytorch",  # It spares a second build.
         # The README has trained this model by then, with the same command.
         r"(?m)^(python -m stream_hoi\.training --data clips)": r"test -d my-model || \1",
     }
@@ -91,7 +92,7 @@ def run(detector, rtsp, clip, tmp_path_factory):
 def test_the_readme_from_detecting_to_serving_a_new_model(run):
     assert '"object": "camera"' in run("README.md")
     assert (run.folder / "out.mp4").stat().st_size
-    assert "door: connected" in (run.folder / "serve.log").read_text()
+    assert (run.folder / "my-model.onnx.files").is_dir()
 
 
 @pytest.mark.parametrize(
