@@ -1,7 +1,8 @@
 """Turns scores that flicker from frame to frame into starts and ends."""
 
+from collections import deque
 from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Literal
 
@@ -22,13 +23,38 @@ Trigger = Callable[[Query | ActionQuery], tuple[float, float]]
 
 
 @dataclass
+class _Onset:
+    """A frame at which an event may turn out to have begun."""
+
+    time: float
+    surplus: float  # The run's, before this frame.
+    best: float  # Until the next onset.
+
+
+@dataclass
 class _Run:
-    first: float
     last: float
-    best: float
     surplus: float = 0.0
     """Over the threshold, summed over frames. A cap keeps one spike from paying for many misses."""
+    onsets: deque[_Onset] = field(default_factory=deque)
+    """Each at a lower surplus than the one before, which would otherwise always do as well."""
     id: int | None = None
+
+    def add(self, time: float, score: float, threshold: float) -> None:
+        is_lowest = not self.onsets or self.surplus < self.onsets[-1].surplus
+        if self.id is None and score >= threshold and is_lowest:
+            self.onsets.append(_Onset(time, self.surplus, score))
+        if score >= HOLD * threshold:
+            self.last, self.onsets[-1].best = time, max(self.onsets[-1].best, score)
+        else:  # It may have been left out, so all such scores count as their midpoint.
+            score = HOLD * threshold / 2
+        self.surplus += min(score, 2 * threshold) - threshold
+
+    def has_held(self, since: float) -> bool:
+        """Whether its mean reaches the threshold, from that time or an earlier one until now."""
+        while len(self.onsets) > 1 and self.onsets[1].time <= since:
+            self.onsets.popleft()
+        return self.onsets[0].time <= since and self.surplus >= self.onsets[0].surplus
 
 
 class EventDetector:
@@ -50,21 +76,14 @@ class EventDetector:
 
         for key, score in scores.items():
             if score >= trigger(key[1])[0]:
-                self._runs.setdefault(key, _Run(time, time, score))
+                self._runs.setdefault(key, _Run(time))
         for key, run in list(self._runs.items()):
             score, (threshold, duration) = scores.get(key, 0.0), trigger(key[1])
-            if score >= HOLD * threshold:
-                run.last, run.best = time, max(run.best, score)
-            else:  # It may have been left out, so all such scores count as their midpoint.
-                score = HOLD * threshold / 2
-            run.surplus += min(score, 2 * threshold) - threshold
-            if time - run.last > GRACE or (run.id is None and run.surplus < 0):
+            run.add(time, score, threshold)
+            since = time - max(duration - 1e-6, 1e-6)
+            if time - run.last > GRACE:
                 events += self._end([key])
-            elif (
-                run.id is None
-                and score >= threshold
-                and time - run.first >= max(duration - 1e-6, 1e-6)
-            ):
+            elif run.id is None and score >= threshold and run.has_held(since):
                 run.id = next(self._ids)
                 events.append(_event("start", key, run))
         return events
@@ -79,7 +98,8 @@ class EventDetector:
 
 
 def _event(kind: Literal["start", "end"], key: Key, run: _Run) -> Event:
-    (track, query), time = key, run.first if kind == "start" else run.last
+    (track, query), time = key, run.onsets[0].time if kind == "start" else run.last
+    best = max(onset.best for onset in run.onsets)
     if isinstance(query, ActionQuery):
-        return Event(kind, run.id or 0, query.action, "", time, track, run.best, query.actor)
-    return Event(kind, run.id or 0, query.verb, query.object, time, track, run.best)
+        return Event(kind, run.id or 0, query.action, "", time, track, best, query.actor)
+    return Event(kind, run.id or 0, query.verb, query.object, time, track, best)

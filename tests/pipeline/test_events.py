@@ -31,6 +31,23 @@ def test_a_noisy_score_counts_by_its_mean():
     assert events_of([0.6, 0.3] * 20) == []
 
 
+def test_a_dip_does_not_spoil_a_stretch_whose_mean_is_high_enough():
+    assert events_of([0.6, 0.3, 0.3, 0.8, 0.8]) == [("start", 0), ("end", 0.4)]
+
+
+def test_an_earlier_spike_is_no_part_of_an_event():
+    detector, scores = Detector(0.5), [1.0] + [0.3] * 20 + [0.6] * 5
+    (start,) = [e for n, s in enumerate(scores) for e in detector.update(n / 10, {(1, READ): s})]
+    assert (start.time, start.score) == (2.1, 0.6)
+
+
+@given(st.lists(st.integers(4, 16).map(lambda n: n / 16), max_size=30))
+def test_there_is_an_event_if_any_stretch_is_long_and_high_enough(scores):
+    high = [n for n, score in enumerate(scores) if score >= 0.5]
+    stretches = [scores[a : b + 1] for a in high for b in high if b - a >= 4]
+    assert bool(events_of(scores)) == any(sum(each) >= 0.5 * len(each) for each in stretches)
+
+
 def test_leaving_out_low_scores_changes_nothing():
     assert events_of([1, 0.9, 0.2, 0.2, 0.6]) == events_of([1, 0.9, 0, 0, 0.6]) != []
 
