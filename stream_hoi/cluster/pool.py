@@ -69,6 +69,7 @@ class Pool:
                 self._remove(member)
                 if not (attempts := attempts - 1):
                     raise
+                log.warning("What %s had not finished begins again elsewhere.", member.place)
             finally:
                 self.charge(member, -1)
 

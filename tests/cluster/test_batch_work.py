@@ -20,28 +20,31 @@ def in_order(text):
     return sorted(json_lines(text), key=lambda line: (line["source"], line["frame"]))
 
 
-def test_an_archive_survives_a_lost_node_and_an_interruption(head, tmp_path):
+def test_an_archive_survives_an_interruption_and_then_a_lost_node(head, tmp_path):
     def finished():
         return {file for file in (cache_folder() / "results").glob("[!.]*") if file not in before}
 
     (archive := tmp_path / "archive" / "day").mkdir(parents=True)
-    for number in range(8):
-        media.write_video(archive / f"{number}.mp4", media.scene(8 + number))
+    for number in range(12):
+        media.write_video(archive / f"{number}.mp4", media.scene(8 + 2 * number))
     (archive / "notes.txt").write_text("not footage")
     before, output = set((cache_folder() / "results").glob("*")), tmp_path / "results.jsonl"
     command = "detect", archive.parent, *ASK, "--ray", head.address, "--output", output
-    with RayNode(head) as second, Program(*COMMAND, *command) as first_run:
-        eventually(finished, 180)
-        second.signal(signal.SIGKILL)
-        first_run.says("The worker .* (died|stopped answering)")
-        first_run.process.send_signal(signal.SIGINT)
-        first_run.process.wait(60)
+    with RayNode(head) as second:
+        with Program(*COMMAND, *command) as interrupted:
+            eventually(finished, 180)
+            interrupted.process.send_signal(signal.SIGINT)
+            interrupted.process.wait(60)
 
-    # What is kept must not be computed again, so a change to it shows in the output.
-    assert 0 < len(finished()) < 8
-    marked = min(finished())
-    marked.write_text(marked.read_text().replace('"damaged":0', '"damaged":7'))
-    assert "Resuming" in stream_hoi(*command).stderr
+        # What is kept must not be computed again, so a change to it shows in the output.
+        marked = min(kept := finished())
+        marked.write_text(marked.read_text().replace('"damaged":0', '"damaged":7'))
+        with Program(*COMMAND, *command) as resumed:
+            eventually(lambda: finished() > kept, 180)
+            second.signal(signal.SIGKILL)
+            assert resumed.process.wait(180) == 0, resumed.log
+            assert "Resuming" in resumed.log
+            assert "begins again elsewhere" in resumed.log
     lines = in_order(output.read_text())
     assert len({line["source"] for line in lines if line["damaged"]}) == 1
     plain = in_order(stream_hoi("detect", archive.parent, *ASK).stdout)
