@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import ClassVar
 
@@ -58,11 +59,14 @@ class Fleet:
         self._added = Added.read(self._file).cameras if self._file.exists() else {}
         self._trials = frozenset[str]()
         self._lock = threading.Lock()
-        for name, settings in {**self._added, **configured}.items():
-            try:
-                self.cameras[name] = self._start(name, settings)
-            except InputError as error:
-                raise InputError(f"Camera {name}: {error}") from error
+        with ExitStack() as unless_all_start:
+            unless_all_start.callback(self.stop)
+            for name, settings in {**self._added, **configured}.items():
+                try:
+                    self.cameras[name] = self._start(name, settings)
+                except InputError as error:
+                    raise InputError(f"Camera {name}: {error}") from error
+            unless_all_start.pop_all()
 
     def __getitem__(self, name: str) -> Camera:
         if (camera := self.cameras.get(name)) is None:

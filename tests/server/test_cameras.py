@@ -3,6 +3,7 @@
 import base64
 import signal
 import socket
+import threading
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice, pairwise
@@ -94,6 +95,15 @@ def test_a_subscriber_that_stops_reading_is_told_what_it_missed(detector, clip, 
         with camera.subscription() as idle, camera.subscription() as attentive:
             assert [result.missed for result in islice(attentive, 8)] == [0] * 8
             assert next(idle).missed >= 6
+
+
+def test_a_start_that_fails_leaves_no_camera_running(engine, clip):
+    bad = {"url": str(clip), "queries": [{"action": "yeti:run"}]}
+    cameras = {"good": {"url": str(clip)}, "bad": bad}
+    before = set(threading.enumerate())
+    with pytest.raises(InputError, match="Camera bad"):
+        Station(Config(port=0, cameras=cameras), Options(), working(engine))
+    assert "camera" not in {thread.name for thread in set(threading.enumerate()) - before}
 
 
 def test_a_camera_outlives_an_engine_failure_and_readiness_shows_it(engine, clip):
