@@ -24,11 +24,12 @@ import media
 from harness import drained, serving
 from programs import RayNode, RtspCamera, eventually, free_port, until
 from replay import ReplayCrew
+from stream_hoi.cluster.member import WorkerLost
 from stream_hoi.pipeline.options import Options
 from stream_hoi.server.config import Config
 from stream_hoi.server.station import Station
 
-CAMERAS, FPS = 1000, 4
+FPS = 4
 
 Rows = Iterator[tuple[str, str]]
 
@@ -81,10 +82,19 @@ def failover(_: list[Path], scratch: Path) -> Rows:
 
 
 def routing(_: list[Path], scratch: Path) -> Rows:
+    for count in (250, 1000):
+        try:
+            result = _routed(count, scratch / str(count))
+        except WorkerLost:
+            result = "Too much for this machine: a worker missed its heartbeats"
+        yield f"The front end with {count:,} replayed cameras at {FPS} frames a second", result
+
+
+def _routed(count: int, data: Path) -> str:
     """Workers that analyse nothing report on many cameras, to a real front end."""
     os.environ.update(RayNode.SETTINGS)
-    cameras = {str(n): {"url": "rtsp://replayed", "fps": FPS} for n in range(CAMERAS)}
-    config, own = Config(port=0, data=scratch / "data", cameras=cameras), psutil.Process()
+    cameras = {str(n): {"url": "rtsp://replayed", "fps": FPS} for n in range(count)}
+    config, own = Config(port=0, data=data, cameras=cameras), psutil.Process()
     with (
         RayNode() as head,
         RayNode(head),
@@ -102,11 +112,10 @@ def routing(_: list[Path], scratch: Path) -> Rows:
             time.time() - camera.latest.origin - camera.latest.result.time
             for camera in station.fleet.cameras.values()
         )
-        yield (
-            f"The front end with {CAMERAS:,} replayed cameras at {FPS} frames a second",
+        return (
             f"{frames:,.0f} results and {events:.0f} stored starts and ends a second, on "
             f"{cores:.2f} cores and {own.memory_info().rss / 1e6:.0f} MB; the oldest camera's "
-            f"latest result is {late:.1f} s old",
+            f"latest result is {late:.1f} s old"
         )
 
 
