@@ -39,7 +39,7 @@ def cached_graph(name: str, identity: str, make: Callable[[Path], None]) -> Path
     else:
         machine = f"{version('openvino')} {weight_limit()}"
     engines = cache_folder() / "engines"
-    output = engines / fingerprint(identity, machine, _definition()) / name
+    output = engines / fingerprint(identity, machine, definition()) / name
     if not output.exists():
         output.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(output.with_name("lock")):
@@ -53,7 +53,7 @@ def cached_graph(name: str, identity: str, make: Callable[[Path], None]) -> Path
     return output
 
 
-def _definition() -> str:
+def definition() -> str:
     """Changes whenever the code that defines or compiles the graphs does."""
     here = Path(__file__).parent
     steps = [here / f"{name}.py" for name in ("compiler", "export", "plan", "quantize")]

@@ -11,14 +11,8 @@ import torch
 from safetensors.torch import save
 
 from stream_hoi.cluster.pool import Pool
-from stream_hoi.engine.cache import cached_graph
-from stream_hoi.engine.openvino import OpenVinoRuntime, lanes
-from stream_hoi.engine.ov import core, ov
-from stream_hoi.engine.pytorch import TorchRuntime, best_device
-from stream_hoi.engine.quantize import quantize
-from stream_hoi.engine.runtime import Runtime
+from stream_hoi.engine.regions import RegionEngine
 from stream_hoi.errors import InputError
-from stream_hoi.files import fingerprint, staged
 from stream_hoi.model.regions import Regions
 from stream_hoi.model.store import Frozen
 from stream_hoi.training.examples import Example
@@ -34,14 +28,8 @@ class LocalExtractor:
     """Features come from the runtime that will serve them: FP16 on a GPU, INT8 on a CPU."""
 
     def __init__(self, frozen: Frozen) -> None:
-        self.lanes = lanes()
-        self._runtime: Runtime
-        if (device := best_device()).type == "cuda":
-            self._runtime = TorchRuntime(frozen.perception(half=True), device)
-        else:
-            make = partial(_quantize, frozen)
-            graph = cached_graph("backbone.xml", fingerprint(frozen.to_bytes()), make)
-            self._runtime = OpenVinoRuntime(core().read_model(graph))
+        self._regions = RegionEngine(frozen)
+        self.lanes = self._regions.lanes
 
     def extract(
         self, examples: Sequence[Example], copy: Path | None = None
@@ -60,19 +48,20 @@ class LocalExtractor:
             return self.extract(examples, Path(copy.name))
 
     def close(self) -> None:
-        del self._runtime
+        del self._regions
 
     def _features(self, example: Example, copy: Path | None) -> bytes:
         outputs, times, size = [], [], (0, 0)
         for frame in sample_frames(example, copy):
-            patches, size = frame.patches(), frame.size
-            pixels, positions = patches.pixels[None], patches.positions[None]
-            outputs.append(self._runtime({"patches": pixels, "positions": positions}))
+            outputs.append(self._regions(frame))
+            size = frame.size
             times.append(frame.time)
         if not outputs:
             raise InputError(f"{example.path} has no frames from {example.start:g} s on.")
-        columns = zip(Regions._fields, zip(*outputs, strict=True), strict=True)
-        regions = {name: torch.tensor(np.concatenate(parts)).half() for name, parts in columns}
+        regions = {
+            name: torch.tensor(np.stack([each[name] for each in outputs])).half()
+            for name in Regions._fields
+        }
         facts = {"times": torch.tensor(times, dtype=torch.float64), "size": torch.tensor(size)}
         return save(regions | facts)
 
@@ -99,12 +88,3 @@ class ClusterExtractor:
 
     def close(self) -> None:
         self._pool.close()
-
-
-def _quantize(frozen: Frozen, output: Path) -> None:
-    from stream_hoi.engine import export  # Its own imports take seconds.
-
-    graph = export.to_openvino(export.export_perception(frozen.perception()))
-    ranges = {name: span.numpy() for name, span in frozen.ranges.items()}
-    with staged(output) as file:
-        ov.save_model(quantize(graph, ranges), file, compress_to_fp16=False)
