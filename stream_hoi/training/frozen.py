@@ -4,23 +4,27 @@ from pathlib import Path
 
 import torch
 
+from stream_hoi.engine.regions import region_identity
 from stream_hoi.engine.tokens import token_ids
-from stream_hoi.files import cache_folder, fingerprint, staged
+from stream_hoi.files import cache_folder, fingerprint, staged, stamp
 from stream_hoi.model import pretrained
 from stream_hoi.model.regions import RegionFinder, default_nouns
 from stream_hoi.model.store import Frozen
 from stream_hoi.progress import step
 from stream_hoi.queries import noun_prompt
 from stream_hoi.training.calibration import calibrate
+from stream_hoi.training.code import code_fingerprint
 from stream_hoi.training.data import read_dataset
 from stream_hoi.training.extraction import ClusterExtractor, LocalExtractor
 from stream_hoi.training.features import Extractor, FeatureCache
 
 
-def calibrated(annotations: Path) -> Frozen:
+def calibrated(parent: Frozen, annotations: Path) -> Frozen:
     """A new frozen half, fitted on COCO images. It is kept, so that its features can be too."""
     nouns, examples = default_nouns(), read_dataset(annotations).examples
-    file = cache_folder() / "frozen" / fingerprint(annotations.read_bytes(), *nouns)
+    images = [stamp(example.path) for example in examples if example.path.exists()]
+    code = region_identity(parent), code_fingerprint("training", "video")
+    file = cache_folder() / "frozen" / fingerprint(*code, annotations.read_bytes(), *images, *nouns)
     if not file.exists():
         checkpoint = pretrained.checkpoint_folder()
         ids = token_ids(pretrained.load_tokenizer(checkpoint), list(map(noun_prompt, nouns)))
@@ -41,4 +45,5 @@ def feature_cache(frozen: Frozen, ray: str | None = None) -> FeatureCache:
         with step(f"Starting the backbone{' on the cluster' * bool(ray)}"):
             return ClusterExtractor(ray, frozen) if ray else LocalExtractor(frozen)
 
-    return FeatureCache(fingerprint(frozen.to_bytes()), start)
+    code = code_fingerprint("training", "video")
+    return FeatureCache(fingerprint(region_identity(frozen), code), start)

@@ -31,6 +31,7 @@ from stream_hoi.training.actions.teaching import (
     teach_actions,
     validate_actions,
 )
+from stream_hoi.training.code import code_fingerprint
 from stream_hoi.training.corpus import Corpus, cache_part, read_source
 from stream_hoi.training.examples import Dataset
 from stream_hoi.training.frozen import calibrated, feature_cache
@@ -118,7 +119,8 @@ def _follow(recipe: Recipe, data: Path, output: Path, parent: Path, ray: str | N
     if (usual := team.from_leader(count)) != count:
         raise InputError(f"This machine can read {count} examples, and the first one {usual}.")
     origin = model_fingerprint(parent) if isinstance(start, Model) else ""
-    key = fingerprint(recipe.model_dump_json(), origin, repr(corpus), str(team.size()))
+    code = code_fingerprint("training", "model")
+    key = fingerprint(recipe.model_dump_json(), origin, repr(corpus), str(team.size()), code)
     work = cache_folder() / "runs" / key
     tuning = Unfrozen(frozen, recipe.unfreeze, best_device()) if recipe.unfreeze else None
     run = _Run(
@@ -209,9 +211,8 @@ def _announce(datasets: list[Dataset], *, notes: bool) -> None:
 def _starting_point(root: Path, recipe: Recipe, parent: Path) -> Model | Frozen:
     if recipe.actions or not recipe.from_scratch:
         return Model.load(parent)
-    if recipe.calibration:
-        return calibrated(root / recipe.calibration.path)
-    return Frozen.read(parent / FROZEN_FILE)
+    frozen = Frozen.read(parent / FROZEN_FILE)
+    return calibrated(frozen, root / recipe.calibration.path) if recipe.calibration else frozen
 
 
 def _vocabulary(recipe: Recipe, corpus: Corpus, known: Card | None) -> tuple[str, ...]:
