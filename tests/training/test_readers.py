@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from stream_hoi import InputError, Query
 from stream_hoi.training.corpus import hold_out, read_source
 from stream_hoi.training.data import read_dataset
+from stream_hoi.training.data.actors import read_actors
 from stream_hoi.training.data.captions import interactions_in
 from stream_hoi.training.examples import Example, Triplet
 from stream_hoi.training.recipe import Recipe, Source
@@ -25,6 +26,11 @@ d.mp4,walk,,,
 def read(folder, text, name="labels.csv"):
     (folder / name).write_bytes(text.encode())
     return read_dataset(folder / name)
+
+
+def quoted(text, separator):
+    rows = (line.split(",") for line in text.splitlines())
+    return "\n".join(separator.join(f'"{cell}"' for cell in row) for row in rows)
 
 
 def folders(root, *files):
@@ -55,6 +61,15 @@ def test_a_table(tmp_path):
         CLEAN.replace("ride,bicycle", "Riding,Bicycle").replace("pour from", "pour_from"),
         CLEAN.replace("62", "1:02").replace("b/c", "b\\c"),
         CLEAN + CLEAN,
+        quoted(CLEAN, ","),
+        quoted(CLEAN, ";"),
+        quoted(CLEAN, " , "),
+        '"Best" clips\n' + CLEAN,
+        CLEAN.replace("bottle,,", "bottle"),
+        CLEAN.replace("walk,,,", "none"),
+        CLEAN.replace("end\n", "end,notes\n").replace(
+            "62", '62,"dark, wet\nsee b.mp4 too, or not"'
+        ),
         f"```csv\n{CLEAN}```\n",
         CLEAN.replace("ride,", "\uff52ide.,"),
     ],
@@ -74,11 +89,52 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, saved):
         ("file,verb,object,start\na.mp4,ride,bike,soon\n", "line 2: start is 'soon'"),
         ("file,verb,object,start,end\na.mp4,ride,bike,5,2\n", "is not after start"),
         ("file,caption\na.mp4,A man, riding a bike\n", "line 2 has more cells"),
+        ('file,caption\na.mp4,"a man\nb.mp4,a boy\n', "line 2: a quote is not closed"),
+        ('Title\nfile;caption\na.mp4;"a man\nb.mp4;"a boy\n', "line 3: a quote is not closed"),
+        ('file,caption\na.mp4,"a man\nb.mp4,a boy"\nc.mp4,a girl\n', "line 2: a quoted cell runs"),
+        ('caption,file\n"a man,a.mp4\na boy,b.mp4\na girl",c.mp4\n', "line 2: a quoted cell runs"),
+        ('file,caption\na.mp4,"a\nman"\nb.mp4\n', "line 4 has fewer cells .* caption"),
+        ("file,verb,object\na.mp4,kick ball\n", "line 2 has fewer cells .* object"),
+        ("file,verb,object\na.mp4;kick;ball\n", "line 2 has fewer cells .* verb"),
+        ("file,verb,object,start,end\na.mp4,kick ball,1,2\n", "line 2: object is '1'"),
     ],
 )
 def test_a_fault_in_a_table_is_named(tmp_path, text, complaint):
     with pytest.raises(InputError, match=complaint):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "word", ["N/A", "n.a.", "NA", "#N/A", "#REF!", "NULL", "nan", "-", "?", "TBD"]
+)
+@pytest.mark.parametrize(
+    ("reader", "table"),
+    [
+        (read_dataset, "file,verb,object\na.mp4,{},ball"),
+        (read_dataset, "file,verb,object\na.mp4,{},"),
+        (read_dataset, "file,verb,object\na.mp4,kick,{}"),
+        (read_dataset, "file,caption\na.mp4,{}"),
+        (read_actors, "file,actor,action\na.mp4,dog,{}"),
+        (read_actors, "file,actor,action\na.mp4,{},run"),
+    ],
+)
+def test_a_placeholder_is_not_a_label(tmp_path, reader, table, word):
+    (file := tmp_path / "labels.csv").write_text(table.format(word))
+    with pytest.raises(InputError, match=r"line 2: \w+ is .* does not say what happens"):
+        reader(file)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("actions.csv", "file,actor,action\na.mp4,dog running\n"),
+        ("videoset.csv", "\na,77,0:00,0:02,64,96,20,1\n"),
+    ],
+)
+def test_a_short_row_of_actions_is_named(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=r"line 2 .* cells"):
+        read_actors(tmp_path / name)
 
 
 def test_a_table_may_give_boxes(tmp_path):
@@ -176,6 +232,21 @@ def test_vhico_labels(tmp_path):
     frames = [{"file_name": "v/1.jpg", "obj_name": "elephant", "action_name": "riding"}]
     (file := tmp_path / "gt_train.json").write_bytes(pickle.dumps({"data": {"v": frames}}))
     assert read_dataset(file).queries == (Query("ride", "elephant"),)
+
+
+@pytest.mark.parametrize("prefix", ["", "/home/author/data/", "../data/", "D:\\data\\"])
+@pytest.mark.parametrize("kept", ["test/riding/v/1.jpg", "riding/v/1.jpg"])
+def test_vhico_frames_are_found_under_media_whatever_their_prefix(tmp_path, prefix, kept):
+    for file in (kept, "1.jpg"):
+        (tmp_path / "frames" / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "frames" / file).touch()
+    stored = f"{prefix}test/riding/v/1.jpg"
+    boxed = {"path": stored, "label": "riding horse", "human": [], "object": []}
+    labelled = {"file_name": stored, "obj_name": "horse", "action_name": "riding"}
+    for content in ({"annos": {"riding": {"v": [boxed]}}}, {"data": {"v": [labelled]}}):
+        (file := tmp_path / "gt.pkl").write_bytes(pickle.dumps(content))
+        (example,) = read_dataset(file, tmp_path / "frames").examples
+        assert example.path == tmp_path / "frames" / kept
 
 
 def test_a_pickle_cannot_run_code(tmp_path):

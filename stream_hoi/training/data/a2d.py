@@ -1,6 +1,5 @@
 """The Actor-Action data set (Xu et al. 2015), as it is published."""
 
-import csv
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,17 +8,24 @@ import h5py
 import numpy as np
 
 from stream_hoi.errors import InputError
+from stream_hoi.training.data.sheets import read_lines, read_records
 from stream_hoi.training.examples import Example, Thing
 
 ACTORS = ("adult", "baby", "ball", "bird", "car", "cat", "dog")
 ACTIONS = ("climb", "crawl", "eat", "fly", "jump", "roll", "run", "walk", "none")
+_COLUMNS = 9
 
 
 def read_a2d(listing: Path, *, test: bool) -> list[Example]:
     """`videoset.csv` has a video in its first column, and 1 in its last if that is for testing."""
     examples = []
-    for video, *_, split in filter(None, csv.reader(listing.read_text().splitlines())):
-        if (split.strip() == "1") == test:
+    for place, cells in read_records(listing, read_lines(listing), ","):
+        if not any(cells):
+            continue
+        video, split = cells[0], cells[-1].strip()
+        if len(cells) != _COLUMNS or split not in ("0", "1"):
+            raise InputError(f"{place} is not A2D's {_COLUMNS} cells, of which the last is 0 or 1.")
+        if (split == "1") == test:
             files = sorted((listing.parent / "Annotations/mat" / video).glob("*.mat"))
             things = tuple(thing for file in files for thing in _things(file))
             frames = tuple(int(file.stem) - 1 for file in files)

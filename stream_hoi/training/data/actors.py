@@ -52,7 +52,7 @@ def _table(path: Path, media: Path) -> list[Example]:
 
     examples = []
     for (file, start, end), about in stretches.items():
-        things = tuple(thing for row in about for thing in _things(row, beside[file]))
+        things = tuple(thing for row in about for thing in _things(row, columns, beside[file]))
         frames = sorted({thing.frame for thing in things if thing.frame is not None})
         sparse = tuple(frames) if frames and frames != list(range(len(frames))) else ()
         group = about[0]["source_video"] or str(file)
@@ -62,10 +62,14 @@ def _table(path: Path, media: Path) -> list[Example]:
     return examples
 
 
-def _things(row: Row, boxes: list[Row]) -> list[Thing]:
+def _things(row: Row, columns: list[str], boxes: list[Row]) -> list[Thing]:
     """The row's actor in its own box, or else in each of `boxes`, or else nowhere."""
-    action = row["action"] or f"{row['verb']} {row['object']}".strip()
-    actor = Thing(row["actor"] or "person", None, action=action or None)
+
+    def text(column: str) -> str:
+        return row.text(column) if column in columns else ""
+
+    action = text("action") or f"{text('verb')} {text('object')}".strip()
+    actor = Thing(text("actor") or "person", None, action=action or None)
     places = [row] if row["x1"] else boxes
     placed = [
         replace(actor, box=read_box(p, ""), frame=int(p.number("frame") or 0)) for p in places

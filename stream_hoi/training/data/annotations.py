@@ -126,7 +126,8 @@ def _vhico(name: str, data: Any, media: Path) -> Dataset:
         for video, frames in data["data"].items():
             for frame in frames:
                 label = Query(frame["action_name"], frame["obj_name"]).canonical()
-                examples.append(Example(media / frame["file_name"], (label,), group=str(video)))
+                file = _find_frame(media, frame["file_name"])
+                examples.append(Example(file, (label,), group=str(video)))
         return Dataset.of(name, examples)
     for videos in data["annos"].values():
         for video, frames in videos.items():
@@ -134,8 +135,21 @@ def _vhico(name: str, data: Any, media: Path) -> Dataset:
                 query = Query.parse(frame["label"].replace(" ", ":", 1)).canonical()
                 pairs = ((h, o) for h in frame["human"] for o in frame["object"])
                 triplets = (Triplet(query, _box(h), _box(o)) for h, o in pairs)
-                examples.append(replace(_boxed(media / frame["path"], triplets), group=str(video)))
+                file = _find_frame(media, frame["path"])
+                examples.append(replace(_boxed(file, triplets), group=str(video)))
     return Dataset.of(name, examples)
+
+
+def _find_frame(media: Path, stored: str) -> Path:
+    """The longest end of a stored path that is under `media`, since it may begin on another disk.
+
+    The video's folder is always kept, because every video numbers its frames alike.
+    """
+    parts = [part for part in stored.replace("\\", "/").split("/") if part]
+    for first in range(len(parts) - 1):
+        if (file := media.joinpath(*parts[first:])).is_file():
+            return file
+    return media / stored
 
 
 def read_relations(path: Path, media: Path) -> list[Example]:

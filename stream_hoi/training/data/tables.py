@@ -28,7 +28,7 @@ def read_table(path: Path, media: Path) -> Dataset:
 
     examples = []
     for (file, start, end), about in stretches.items():
-        captions = () if labelled else tuple(row["caption"] for row in about)
+        captions = () if labelled else tuple(row.text("caption") for row in about)
         labels = [query for caption in captions for query in interactions_in(caption)]
         labels += [query for row in about if labelled and (query := _label(row))]
         triplets = tuple(filter(None, map(_triplet, about))) if "person_x1" in columns else None
@@ -51,10 +51,13 @@ def stretch(row: Row, media: Path) -> tuple[Path, float, float | None]:
 
 def _label(row: Row) -> Query | None:
     """None where nothing is done to an object."""
-    if not row["object"] or NOTHING in (row["verb"].lower(), row["object"].lower()):
+    if NOTHING in (row["verb"].lower(), row["object"].lower()):
+        return None
+    verb, noun = row.text("verb"), row.text("object")
+    if not noun:
         return None
     try:
-        return Query.parse(f"{row['verb']}:{row['object']}").canonical()
+        return Query.parse(f"{verb}:{noun}").canonical()
     except InputError as error:
         raise InputError(f"{row.place}: {error}") from error
 
