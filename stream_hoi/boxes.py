@@ -16,18 +16,6 @@ def pairwise_iou(first: Array, second: Array) -> Array:
     return shared / np.maximum(_area(a) + _area(b) - shared, 1e-12)
 
 
-def pairwise_distance_iou(first: Array, second: Array) -> Array:
-    """IoU less the centres' squared distance over the enclosing diagonal's: [N, M] in (-1, 1].
-
-    Unlike IoU, it still ranks boxes that do not overlap.
-    """
-    a, b = first[:, None], second[None]
-    apart = ((a[..., :2] + a[..., 2:] - b[..., :2] - b[..., 2:]) / 2) ** 2
-    hull = enclosing(a, b)
-    diagonal = (hull[..., 2:] - hull[..., :2]) ** 2
-    return pairwise_iou(first, second) - apart.sum(-1) / np.maximum(diagonal.sum(-1), 1e-12)
-
-
 def enclosing(first: Array, second: Array) -> Array:
     """The smallest boxes [..., 4] that hold both."""
     return np.concatenate(

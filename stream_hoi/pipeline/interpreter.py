@@ -29,9 +29,9 @@ class Interpreter:
         self._brief: Brief | None = None
         self._floor = 0.0
         tracks = count(first_id)
-        self._people = Tracker(tracks, least_overlap=0.0)
-        self._objects = Tracker(tracks, least_overlap=-0.6)
-        self._actors = Tracker(tracks, least_overlap=-0.2)
+        self._people = Tracker(tracks)
+        self._objects = Tracker(tracks)
+        self._actors = Tracker(tracks)
         self._events = EventDetector(first_id)
 
     def interpret(self, frame: Frame, found: Detections, brief: Brief) -> FrameResult:
