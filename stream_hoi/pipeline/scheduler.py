@@ -2,19 +2,22 @@
 
 import threading
 from collections import deque
+from contextlib import suppress
 
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.manifest import MAX_BATCH_QUERIES
 from stream_hoi.errors import EngineError
-from stream_hoi.pipeline.analyser import run_together
+from stream_hoi.pipeline.analyser import Analyser, run_together
 from stream_hoi.pipeline.brief import Brief
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.stream import Stream
+from stream_hoi.video.feed import Raw
+from stream_hoi.video.frame import Frame
 from stream_hoi.video.source import Source
 
 Batch = dict[Stream, Brief]
 
-_TICK = 1.0  # How often streams are checked for having stalled.
+_TICK = 1.0  # How often streams are checked for having stalled, and a failed engine is retried.
 
 
 class Scheduler:
@@ -26,8 +29,7 @@ class Scheduler:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.problem = ""
-        """Why the engine's last batch failed. Empty if it did not."""
+        self._failure: tuple[Brief, str] | None = None
         self._streams: set[Stream] = set()
         self._waiting: deque[Stream] = deque()
         self._briefing = threading.Lock()
@@ -39,6 +41,12 @@ class Scheduler:
         ]
         for worker in self._workers:
             worker.start()
+
+    @property
+    def problem(self) -> str:
+        """Why the engine's last run failed. Empty if it did not."""
+        failure = self._failure
+        return failure[1] if failure and failure[0].engine is self.engine else ""
 
     def open(self, source: Source, options: Options, first_id: int = 1) -> Stream:
         if self._closed:
@@ -61,7 +69,7 @@ class Scheduler:
         """Move every stream to another engine or, if it cannot serve one of them, none."""
         with self._briefing:
             briefs = self.briefs(engine)
-            self.engine, self.problem = engine, ""
+            self.engine, self._failure = engine, None
             for stream, brief in briefs.items():
                 stream.brief = brief
 
@@ -83,17 +91,30 @@ class Scheduler:
             if batch := self._take():
                 self._run(batch)
                 self._give_back(list(batch))
+            elif not self._closed:
+                self._retry()
 
     def _run(self, batch: Batch) -> None:
-        engine, has_frames = next(iter(batch.values())).engine, any(s.has_frame for s in batch)
+        first, has_frames = next(iter(batch.values())), any(s.has_frame for s in batch)
         try:
-            run_together(engine, (stream.turn(brief) for stream, brief in batch.items()))
+            run_together(first.engine, (stream.turn(brief) for stream, brief in batch.items()))
         except Exception as error:
-            self.problem = str(error) or repr(error)
+            self._failure = first, str(error) or repr(error)
             for stream in batch:
                 stream.abort(error)
         else:
-            self.problem = "" if has_frames else self.problem
+            if has_frames:
+                self._failure = None
+
+    def _retry(self) -> None:
+        """Try a failed engine on a blank frame, since a server that is not ready is sent none."""
+        if (failure := self._failure) is None:
+            return
+        brief, blank = failure[0], Frame(0, 0, Raw("gray", 640, 360, bytes(640 * 360)).picture())
+        with suppress(Exception):  # The problem stands.
+            if brief.engine is self.engine:
+                run_together(brief.engine, [Analyser().analyse(blank, brief)])
+            self._failure = None
 
     def _take(self) -> Batch:
         """Wait a while for streams that are ready, and take them out of line."""
