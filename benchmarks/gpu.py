@@ -59,8 +59,8 @@ def seconds(runtime: Runtime, batch: dict[str, np.ndarray]) -> float:
 
 
 if __name__ == "__main__":
-    if not torch.cuda.is_available():
-        sys.exit("This needs an NVIDIA GPU.")
+    if best_device().type != "cuda":
+        sys.exit("This needs an NVIDIA GPU that PyTorch has kernels for.")
     model = Model.load(DEFAULT_MODEL)
     one, many = inputs(model, 1), inputs(model, BATCH)
     name, runtime = load(model, random_weights="--random-weights" in sys.argv)

@@ -16,11 +16,16 @@ from numpy.typing import DTypeLike, NDArray
 from stream_hoi.errors import EngineError
 
 _ON_THE_CPU = "To run on the CPU, give --engine a model folder, or leave it out."
+_CAPABILITY_ATTRIBUTES = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
+_NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
+
+Capability = tuple[int, int]
+"""A GPU's compute capability, major and minor."""
 
 
 @cache
-def gpu_name() -> str | None:
-    """The first GPU's name, or None. Asks the driver itself, which takes no package."""
+def _first_gpu() -> tuple[str, Capability] | None:
+    """Asks the driver itself, which takes no package."""
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -28,7 +33,23 @@ def gpu_name() -> str | None:
     device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
     if driver.cuInit(0) or driver.cuDeviceGet(ctypes.byref(device), 0):
         return None
-    return None if driver.cuDeviceGetName(name, len(name), device) else name.value.decode()
+    if driver.cuDeviceGetName(name, len(name), device):
+        return None
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    for part, attribute in zip((major, minor), _CAPABILITY_ATTRIBUTES, strict=True):
+        if driver.cuDeviceGetAttribute(ctypes.byref(part), attribute, device):
+            return None
+    return name.value.decode(), (major.value, minor.value)
+
+
+def gpu_name() -> str | None:
+    """The first GPU's name, or None."""
+    return gpu[0] if (gpu := _first_gpu()) else None
+
+
+def compute_capability() -> Capability | None:
+    """The first GPU's, or None."""
+    return gpu[1] if (gpu := _first_gpu()) else None
 
 
 def is_installed() -> bool:
@@ -61,6 +82,13 @@ class Device:
         finally:
             self._context.pop()
 
+    def stream(self) -> Any:
+        """A new stream that does not wait for the legacy default one, on which FFmpeg copies.
+
+        A blocking one would stall behind every decoded frame, and fail while capturing a graph.
+        """
+        return self.driver.Stream(_NON_BLOCKING)
+
 
 class Buffer:
     """Pinned host memory and device memory of the same size, which grow to the largest use."""
@@ -76,8 +104,9 @@ class Buffer:
         size = prod(shape)
         if size > self._pinned.size:
             room = max(size, 2 * self._pinned.size)
-            self._pinned = self._driver.pagelocked_empty(room, self._pinned.dtype)
-            self._allocation = self._driver.mem_alloc(self._pinned.nbytes)
+            pinned = self._driver.pagelocked_empty(room, self._pinned.dtype)
+            # Both or neither, since the device may be out of memory.
+            self._pinned, self._allocation = pinned, self._driver.mem_alloc(pinned.nbytes)
         self.host = self._pinned[:size].reshape(shape)
         return int(self._allocation)
 
@@ -88,3 +117,8 @@ class Buffer:
     def download(self) -> None:
         """`host` holds the result once the stream has been synchronised."""
         self._driver.memcpy_dtoh_async(self.host, self._allocation, self._stream)
+
+    def free(self) -> None:
+        """Needs the device to be current. Otherwise pycuda leaks what another thread drops."""
+        self.host = self._pinned = np.empty(0, self._pinned.dtype)
+        self._allocation = self._stream = None

@@ -10,12 +10,12 @@ from tokenizers import Tokenizer
 from stream_hoi.card import DEFAULT_MODEL
 from stream_hoi.engine import cuda, manifest
 from stream_hoi.engine.cache import cached_engine
+from stream_hoi.engine.compatibility import can_use_tensorrt, can_use_torch_cuda
 from stream_hoi.engine.encoder import QueryEncoder
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.manifest import CPU, TENSORRT, Manifest, action_graph, companion, rebuild
 from stream_hoi.engine.openvino import OpenVinoRuntime, lanes
 from stream_hoi.engine.ov import core
-from stream_hoi.engine.plan import is_installed
 from stream_hoi.engine.quantize import quantize
 from stream_hoi.engine.records import EncodedQueries
 from stream_hoi.engine.tensorrt import LANES, TensorRtRuntime
@@ -57,11 +57,9 @@ def load_engine(path: Path | None = None, runtime: str | None = None) -> Engine:
 def _best_runtime() -> str:
     if cuda.gpu_name() is None:
         return "openvino"
-    if is_installed() and cuda.is_installed():
+    if can_use_tensorrt():
         return "tensorrt"
-    import torch
-
-    return "pytorch" if torch.cuda.is_available() else "openvino"
+    return "pytorch" if can_use_torch_cuda() else "openvino"
 
 
 def _load_file(path: Path) -> Engine:

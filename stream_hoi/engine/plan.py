@@ -1,5 +1,6 @@
 """Compiles an ONNX graph to a TensorRT plan, with either `tensorrt` or `tensorrt_rtx`."""
 
+import platform
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -25,6 +26,11 @@ def library(name: str | None = None) -> Any:
     order = [name] if name else _LIBRARIES if cuda.gpu_name() else _LIBRARIES[::-1]
     if found := next(filter(find_spec, order), None):
         return import_module(found)
+    if "tegra" in platform.release():
+        raise EngineError(
+            "TensorRT is not installed for this Python, and pip has none for a Jetson. "
+            "Use JetPack's, which docs/gpu.md describes, or run on the CPU."
+        )
     packages = " or ".join(f"'pip install {each.replace('_', '-')}'" for each in order)
     raise EngineError(f"TensorRT is not installed. Run {packages}.")
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from torch import nn
 
+from stream_hoi.engine.compatibility import can_use_torch_cuda
 from stream_hoi.engine.manifest import Manifest, Profile
 from stream_hoi.model import pretrained
 from stream_hoi.model.backbone import FEATURES, HEADS, TOKEN
@@ -52,7 +53,7 @@ def assemble(folder: Path, profile: Profile) -> Assembly:
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if can_use_torch_cuda() else "cpu")
 
 
 class TorchRuntime:

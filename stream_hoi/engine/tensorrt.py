@@ -1,5 +1,6 @@
 """Runs a TensorRT plan with pinned buffers and asynchronous copies."""
 
+import weakref
 from collections.abc import Mapping
 from pathlib import Path
 from queue import SimpleQueue
@@ -8,6 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from stream_hoi.engine import cuda, plan
+from stream_hoi.engine.compatibility import tensorrt_problem
 from stream_hoi.engine.manifest import Manifest, rebuild
 from stream_hoi.errors import EngineError
 from stream_hoi.files import cache_folder, fingerprint, staged
@@ -17,17 +19,24 @@ LANES = 2
 
 
 class TensorRtRuntime:
+    """A loaded plan. Its device memory is freed when it is dropped, on whichever thread."""
+
     def __init__(self, path: Path, built: Manifest) -> None:
         cuda.require_gpu(f"The plan {path}")
         name = built.builder.split()[0]
         trt = plan.library(name)
+        if problem := tensorrt_problem(trt):
+            raise EngineError(f"Cannot run {path}: {problem}")
         self._device = cuda.Device()
         self._idle: SimpleQueue[_Lane] = SimpleQueue()
         self._kernels: _KernelCache | None = None
+        parents: list[Any] = []
+        weakref.finalize(self, _free, self._device, self._idle, parents).atexit = False
         with self._device.current():
-            self._loader = trt.Runtime(plan.logger(trt))
-            self._engine = self._loader.deserialize_cuda_engine(path.read_bytes())
-            if self._engine is None:
+            loader = trt.Runtime(plan.logger(trt))
+            engine = loader.deserialize_cuda_engine(path.read_bytes())
+            parents += loader, engine
+            if engine is None:
                 raise EngineError(
                     f"{path} was built by {built.builder} and does not load in "
                     f"{plan.describe_library(name)} on this {cuda.gpu_name()}: "
@@ -36,11 +45,11 @@ class TensorRtRuntime:
                 )
             settings = []
             if name == plan.RTX:
-                self._kernels = _KernelCache(trt, self._engine, built, path)
+                self._kernels = _KernelCache(trt, engine, built, path)
                 settings.append(self._kernels.config)
             for _ in range(LANES):
-                context = self._engine.create_execution_context(*settings)
-                self._idle.put(_Lane(trt, self._engine, context, self._device))
+                context = engine.create_execution_context(*settings)
+                self._idle.put(_Lane(trt, engine, context, self._device))
 
     def __call__(self, inputs: Mapping[str, NDArray], count: int | None = None) -> list[NDArray]:
         lane = self._idle.get()
@@ -54,13 +63,22 @@ class TensorRtRuntime:
             self._idle.put(lane)
 
 
+def _free(device: cuda.Device, lanes: "SimpleQueue[_Lane]", parents: list[Any]) -> None:
+    """Each of TensorRT's objects has to go before the one that made it."""
+    with device.current():
+        while not lanes.empty():
+            lanes.get().free()
+        while parents:
+            parents.pop()
+
+
 class _Lane:
     """An execution context with its own stream and buffers, for one thread at a time."""
 
     def __init__(self, trt: Any, engine: Any, context: Any, device: cuda.Device) -> None:
         self._log, self._context = plan.logger(trt), context
         self._check(context is not None, "make an execution context")
-        self._stream = device.driver.Stream()
+        self._stream = device.stream()
         self._inputs: dict[str, cuda.Buffer] = {}
         self._outputs: dict[str, cuda.Buffer] = {}
         self._queries: NDArray | None = None
@@ -74,10 +92,13 @@ class _Lane:
         for name, buffer in self._inputs.items():
             values = inputs[name]
             if values is not self._queries:  # Those seldom change, and stay on the device.
+                if name == "queries":
+                    self._queries = None  # Until the new ones are there.
                 self._check(context.set_input_shape(name, values.shape), f"take {values.shape}")
                 self._bind(name, buffer, values.shape)
                 buffer.upload(values)
-                self._queries = values if name == "queries" else self._queries
+                if name == "queries":
+                    self._queries = values
         for name, buffer in self._outputs.items():
             self._bind(name, buffer, tuple(context.get_tensor_shape(name)))
         self._check(context.execute_async_v3(self._stream.handle), "run the plan")
@@ -85,6 +106,11 @@ class _Lane:
             buffer.download()
         self._stream.synchronize()
         return [buffer.host.copy() for buffer in wanted]
+
+    def free(self) -> None:
+        self._context = self._stream = None
+        for buffer in (*self._inputs.values(), *self._outputs.values()):
+            buffer.free()
 
     def _bind(self, name: str, buffer: cuda.Buffer, shape: tuple[int, ...]) -> None:
         self._check(self._context.set_tensor_address(name, buffer.resize(shape)), f"bind {name}")

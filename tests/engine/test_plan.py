@@ -1,9 +1,11 @@
 """A real TensorRT build of the default model. It is run only where there is a GPU."""
 
 import shutil
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from onnx.parser import parse_model
 
 import media
 from programs import stream_hoi
@@ -28,6 +30,26 @@ def test_the_plan_holds_the_backbone_in_half_precision(built):
     assert (manifest.profile.precision, manifest.profile.max_batch) == ("float16", 32)
     assert 2 * 88e6 < built.stat().st_size < 3 * 88e6
     assert action_graph(built).stat().st_size > 1e6
+
+
+@pytest.mark.skipif(not find_spec(plan.RTX), reason="TensorRT-RTX is not installed.")
+@pytest.mark.parametrize(("precision", "builds"), [("float16", True), ("float", False)])
+def test_tensorrt_rtx_has_no_float32_products_for_turing(precision, builds):
+    """Once it has, `compatibility` can admit Turing, and the build can target it."""
+    graph = parse_model(f"""
+        <ir_version: 10, opset_import: ["": 20]>
+        product ({precision}[8, 512] x, {precision}[512, 512] w) => ({precision}[8, 512] y)
+        {{ y = MatMul(x, w) }}
+    """)
+    trt = plan.library(plan.RTX)
+    builder = trt.Builder(log := plan.logger(trt))
+    network, config = builder.create_network(0), builder.create_builder_config()
+    parser = trt.OnnxParser(network, log)
+    assert parser.parse(graph.SerializeToString())
+    config.num_compute_capabilities = 1
+    assert config.set_compute_capability(trt.ComputeCapability.SM75, 0)
+    assert (builder.build_serialized_network(network, config) is not None) == builds
+    assert builds or "FP32 GEMM is not supported" in log.last_error
 
 
 def test_a_cut_off_plan_names_the_command_that_rebuilds_it(built, tmp_path):

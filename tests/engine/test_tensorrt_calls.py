@@ -1,11 +1,14 @@
 """The TensorRT runtime on a fake driver. This proves the order of calls, not that TensorRT ran.
 
 As on a GPU, nothing queued on a stream happens until it is synchronised, copies need pinned
-memory, and every call needs a context that is current on its own thread.
+memory, and every call needs a context that is current on its own thread. As in pycuda, what is
+dropped without that context is leaked.
 """
 
+import gc
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
@@ -18,6 +21,12 @@ from stream_hoi.card import DEFAULT_MODEL, Card
 from stream_hoi.engine import cuda, plan
 from stream_hoi.engine.manifest import TENSORRT, Manifest
 from stream_hoi.engine.tensorrt import TensorRtRuntime
+from stream_hoi.video import hardware
+
+
+class Resource(SimpleNamespace):
+    def __int__(self):
+        return self.handle
 
 
 class Driver:
@@ -26,6 +35,16 @@ class Driver:
     def __init__(self):
         self.memory, self.streams, self.pinned, self.uploads = {}, {}, [], 0
         self.thread = threading.local()
+        self.held, self.stream_flags, self.is_full = [], [], False
+
+    def hold(self, resource, name):
+        def free():
+            if getattr(self.thread, "current", False):
+                self.held.remove(name)
+
+        self.held.append(name)
+        weakref.finalize(resource, free)
+        return resource
 
     def init(self):
         context = SimpleNamespace(
@@ -34,26 +53,29 @@ class Driver:
         )
         self.Device = lambda _: SimpleNamespace(retain_primary_context=lambda: context)
 
-    def Stream(self):
+    def Stream(self, flags=0):
         def synchronize():
-            while stream.queue:
-                stream.queue.pop(0)()
+            while queue:
+                queue.pop(0)()
 
-        stream = SimpleNamespace(handle=len(self.streams) + 1, queue=[], synchronize=synchronize)
-        return self.streams.setdefault(stream.handle, stream)
+        self.stream_flags.append(flags)
+        queue = self.streams[handle := len(self.streams) + 1] = []
+        return self.hold(Resource(handle=handle, queue=queue, synchronize=synchronize), "stream")
 
     def pagelocked_empty(self, size, dtype):
-        self.pinned.append(array := np.zeros(size, dtype))
-        return array
+        self.pinned.append(weakref.ref(array := np.zeros(size, dtype)))
+        return self.hold(array, "pinned")
 
     def mem_alloc(self, size):
         assert self.thread.current
+        if self.is_full:
+            raise self.Error("out of memory")
         block = np.zeros(size // 4, np.float32)
         self.memory[id(block)] = block
-        return id(block)
+        return self.hold(Resource(handle=id(block)), "device")
 
     def at(self, address, shape):
-        return self.memory[address][: np.prod(shape)].reshape(shape)
+        return self.memory[int(address)][: np.prod(shape)].reshape(shape)
 
     def memcpy_htod_async(self, address, host, stream):
         self.uploads += 1
@@ -64,7 +86,7 @@ class Driver:
 
     def _queue(self, stream, host, work):
         assert self.thread.current
-        assert any(np.shares_memory(host, pinned) for pinned in self.pinned)
+        assert any(host.base is pinned() for pinned in self.pinned)
         stream.queue.append(work)
 
 
@@ -87,7 +109,7 @@ class Context:
 
     def execute_async_v3(self, handle):
         at = {n: self._driver.at(a, self.get_tensor_shape(n)) for n, a in self._addresses.items()}
-        queue = self._driver.streams[handle].queue
+        queue = self._driver.streams[handle]
         queue.append(lambda: np.matmul(at["patches"], at["queries"].T, out=at["scores"]))
         return True
 
@@ -99,7 +121,7 @@ def fake_tensorrt(driver):
         get_tensor_name=names.__getitem__,
         get_tensor_mode=lambda name: "out" if name == "scores" else "in",
         get_tensor_dtype=lambda _: np.float32,
-        create_execution_context=lambda: Context(driver),
+        create_execution_context=lambda: driver.hold(Context(driver), "context"),
     )
 
     def runtime(logger):
@@ -111,7 +133,7 @@ def fake_tensorrt(driver):
     module = ModuleType("tensorrt")
     vars(module).update(
         __spec__=ModuleSpec("tensorrt", None),
-        __version__="11",
+        __version__="11.4",
         ILogger=type("ILogger", (), {"ERROR": "error", "INTERNAL_ERROR": "internal"}),
         TensorIOMode=SimpleNamespace(INPUT="in"),
         Runtime=runtime,
@@ -125,7 +147,7 @@ def driver(monkeypatch):
     fake = Driver()
     monkeypatch.setitem(sys.modules, "pycuda.driver", fake)
     monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt(fake))
-    monkeypatch.setattr(cuda, "gpu_name", lambda: "Fake GPU")
+    monkeypatch.setattr(cuda, "_first_gpu", lambda: ("Fake GPU", (8, 6)))
     monkeypatch.setattr(cuda, "is_installed", lambda: True)
     yield fake
     plan.logger.cache_clear()
@@ -168,7 +190,62 @@ def test_a_refused_shape_is_an_error_and_the_runtime_goes_on(driver, tmp_path):
     assert runtime({"patches": numbers(1, 3), "queries": numbers(2, 3)})[0].shape == (1, 2)
 
 
+@pytest.mark.parametrize("afterwards", [1, 4])
+def test_the_runtime_goes_on_after_the_device_ran_out_of_memory(driver, tmp_path, afterwards):
+    runtime = load(tmp_path)
+    inputs = {count: {"patches": numbers(1, 3), "queries": numbers(count, 3)} for count in (1, 4)}
+    for _ in driver.streams:
+        runtime(inputs[1])
+    driver.is_full = True
+    for _ in driver.streams:
+        with pytest.raises(EngineError, match="out of memory"):
+            runtime(inputs[4])
+    driver.is_full = False
+    (scores,) = runtime(last := inputs[afterwards])
+    np.testing.assert_allclose(scores, last["patches"] @ last["queries"].T)
+
+
+def test_streams_do_not_block_on_the_legacy_one(driver, tmp_path):
+    load(tmp_path)
+    assert driver.stream_flags == [1, 1]
+
+
+def test_a_runtime_that_another_thread_drops_frees_everything(driver, tmp_path):
+    runtimes = [load(tmp_path)]
+    for batch in (1, 2, 3, 4):
+        runtimes[0]({"patches": numbers(batch, 3), "queries": numbers(2, 3)})
+    assert set(driver.held) == {"context", "stream", "pinned", "device"}
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(runtimes.clear).result()
+    assert driver.held == []
+
+
+def test_a_gpu_that_is_too_old_is_named(driver, tmp_path, monkeypatch):
+    monkeypatch.setattr(cuda, "_first_gpu", lambda: ("GTX 1080", (6, 1)))
+    with pytest.raises(EngineError, match=r"no kernels for this GTX 1080 \(compute capability 6.1"):
+        load(tmp_path)
+
+
+def test_the_nvdec_probe_is_kept_since_it_holds_the_context(monkeypatch):
+    made = []
+
+    def create(*_, hwaccel):
+        made.append(weakref.ref(decoder := Resource()))
+        return decoder
+
+    monkeypatch.delenv("STREAM_HOI_NVDEC", raising=False)
+    monkeypatch.setattr(hardware, "HWAccel", lambda *_, **__: "settings")
+    monkeypatch.setattr(hardware.av, "CodecContext", SimpleNamespace(create=create))
+    hardware._probe.cache_clear()
+    try:
+        assert hardware.nvdec() == hardware.nvdec() == "settings"
+        gc.collect()
+        assert [decoder() is not None for decoder in made] == [True]
+    finally:
+        hardware._probe.cache_clear()
+
+
 def test_a_plan_from_elsewhere_names_the_cause_and_the_remedy(driver, tmp_path):
-    expected = r"built by tensorrt 10 .* tensorrt 11 on this Fake GPU: Wrong architecture.* build"
+    expected = r"built by tensorrt 10 .* tensorrt 11.4 on this Fake GPU: Wrong architecture.* build"
     with pytest.raises(EngineError, match=expected):
         load(tmp_path, b"foreign")
