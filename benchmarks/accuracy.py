@@ -20,8 +20,8 @@ from statistics import fmean
 import torch
 
 from stream_hoi import Query
-from stream_hoi.card import CARD_FILE, DEFAULT_MODEL
-from stream_hoi.model.store import Model
+from stream_hoi.model.config import CONFIG_FILE, DEFAULT_MODEL
+from stream_hoi.model.store import FrozenWeights
 from stream_hoi.training.data import read_dataset
 from stream_hoi.training.frozen import feature_cache
 from stream_hoi.training.lexicon import Lexicon
@@ -113,7 +113,7 @@ class Bench:
         return self._train(name, self.data, "--recipe", EXPERIMENTS / f"{name}.toml")
 
     def _train(self, name: str, data: Path, *options: object) -> Path:
-        if not ((model := self.models / name) / CARD_FILE).exists():
+        if not ((model := self.models / name) / CONFIG_FILE).exists():
             run("stream_hoi.training", "--data", data, "--output", model, *options)
         return model
 
@@ -131,10 +131,11 @@ class Bench:
 def objects_alone(labels: Path) -> float:
     """Top-1 on the unseen classes of the query whose object the backbone scores highest."""
     dataset = read_dataset(labels)
-    nouns = Lexicon(dataset.queries, torch.device("cpu")).phrases.nouns
+    frozen = FrozenWeights.load(DEFAULT_MODEL)
+    nouns = Lexicon(frozen.backbone(), dataset.queries, torch.device("cpu")).phrases.nouns
     examples = [e for e in dataset.examples if e.labels and e.labels[0].object in UNSEEN]
     right = []
-    for clip in feature_cache(Model.load(DEFAULT_MODEL).frozen).clips(examples, dataset.name):
+    for clip in feature_cache(frozen).clips(examples, dataset.name):
         regions = clip.regions()
         scores = regions.embeddings[0].float() @ nouns.T + regions.offsets[0, :, None]
         right.append(dataset.queries[int(scores.amax(0).argmax())] in clip.example.labels)

@@ -10,8 +10,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from stream_hoi.card import CARD_FILE, DEFAULT_MODEL
 from stream_hoi.engine.pytorch import best_device
+from stream_hoi.model.config import CONFIG_FILE, DEFAULT_MODEL
 from stream_hoi.model.store import Model
 from stream_hoi.training.actions.metrics import measure_actions
 from stream_hoi.training.actions.teaching import observe_actions
@@ -27,7 +27,7 @@ COLUMNS = ("object mAP", "action mAP", "frame mAP")
 
 
 def scores(name: str, data: Path, models: Path) -> list[float]:
-    if not ((folder := models / f"actions-{name}") / CARD_FILE).exists():
+    if not ((folder := models / f"actions-{name}") / CONFIG_FILE).exists():
         recipe = Recipe.read(RECIPES / f"{name}.toml").model_copy(update={"validation": 0})
         train(data / "clips/train.csv", folder, recipe, DEFAULT_MODEL, overwrite=False)
     model, test = Model.load(folder), read_actors(data / "clips/test.csv")

@@ -14,13 +14,13 @@ from torchvision.ops import box_convert, box_iou
 from transformers import AutoModel, AutoProcessor, OwlViTForObjectDetection
 
 from stream_hoi import Query
-from stream_hoi.card import DEFAULT_MODEL, FROZEN_FILE
 from stream_hoi.engine import export
 from stream_hoi.engine.ov import core
 from stream_hoi.engine.quantize import quantize
-from stream_hoi.model import pretrained
-from stream_hoi.model.backbone import ImageTower
-from stream_hoi.model.store import Frozen
+from stream_hoi.model.backbones.base import ImageTower
+from stream_hoi.model.backbones.spec import OWLVIT
+from stream_hoi.model.config import DEFAULT_MODEL
+from stream_hoi.model.store import FrozenWeights
 from stream_hoi.video.source import open_source
 
 SIGLIP = "google/siglip-base-patch16-224"
@@ -34,10 +34,10 @@ class DoItYourself:
 
     @torch.inference_mode()
     def __init__(self, queries: Sequence[Query]) -> None:
-        self._finder = OwlViTForObjectDetection.from_pretrained(pretrained.REPOSITORY).eval()
+        self._finder = OwlViTForObjectDetection.from_pretrained(OWLVIT.repository).eval()
         self._judge = AutoModel.from_pretrained(SIGLIP).eval()
         self._for_finder, self._for_judge = map(
-            AutoProcessor.from_pretrained, (pretrained.REPOSITORY, SIGLIP)
+            AutoProcessor.from_pretrained, (OWLVIT.repository, SIGLIP)
         )
         nouns, phrases = zip(*(query.prompts() for query in queries), strict=True)
         names = self._for_finder(text=["a photo of a person", *nouns], return_tensors="pt")
@@ -85,9 +85,9 @@ class BareBackbone:
     def __init__(self, video: Path) -> None:
         patches = next(iter(open_source(video))).patches()
         self._inputs = {"patches": patches.pixels[None], "positions": patches.positions[None]}
-        tower = _Tower(pretrained.load_image_tower(pretrained.checkpoint_folder()))
+        tower = _Tower(FrozenWeights.load(DEFAULT_MODEL).backbone().image_tower())
         graph = export.to_openvino(export.export_perception(tower))
-        ranges = Frozen.read(DEFAULT_MODEL / FROZEN_FILE).ranges
+        ranges = FrozenWeights.load(DEFAULT_MODEL).ranges
         graph = quantize(graph, {name: span.numpy() for name, span in ranges.items()})
         graph.reshape({name: list(values.shape) for name, values in self._inputs.items()})
         self._request = core().compile_model(graph, "CPU").create_infer_request()

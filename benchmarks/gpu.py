@@ -14,14 +14,14 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 
-from stream_hoi.card import DEFAULT_MODEL
 from stream_hoi.engine.pytorch import TorchRuntime, best_device
 from stream_hoi.engine.runtime import Runtime
 from stream_hoi.grid import PATCH_BYTES
-from stream_hoi.model.backbone import EMBEDDING, ImageTower
+from stream_hoi.model.backbones.owlvit import OwlVitImageTower
+from stream_hoi.model.config import DEFAULT_MODEL
 from stream_hoi.model.network import FrameNetwork
-from stream_hoi.model.perception import Perception
 from stream_hoi.model.phrases import Phrases
+from stream_hoi.model.regions import RegionEncoder
 from stream_hoi.model.store import Model
 
 PATCHES, QUERIES, BATCH, LANES = 336, 50, 32, 2
@@ -29,7 +29,9 @@ PATCHES, QUERIES, BATCH, LANES = 336, 50, 32, 2
 
 def load(model: Model, *, random_weights: bool) -> tuple[str, Runtime]:
     if random_weights:
-        network = FrameNetwork(Perception(ImageTower().half(), model.frozen.finder), model.head)
+        network = FrameNetwork(
+            RegionEncoder(OwlVitImageTower().half(), model.frozen.finder), model.head
+        )
         return "PyTorch, float16, random backbone weights", TorchRuntime(network, best_device())
     from stream_hoi.engine.loading import load_engine
 
@@ -39,7 +41,7 @@ def load(model: Model, *, random_weights: bool) -> tuple[str, Runtime]:
 
 @torch.no_grad()
 def inputs(model: Model, batch: int) -> dict[str, np.ndarray]:
-    head, entries = model.head, model.card.design.window.entries
+    head, entries = model.head, model.config.design.window.entries
     width = head.entry(head.scene_norm.mean[None]).shape[-1]
     return {
         "patches": np.random.default_rng(0).integers(
@@ -48,7 +50,9 @@ def inputs(model: Model, batch: int) -> dict[str, np.ndarray]:
         "positions": np.tile(np.arange(PATCHES, dtype=np.int32), (batch, 1)),
         "window": np.zeros((batch, entries, width), np.float32),
         "visible": np.ones((batch, entries), np.float32),
-        "queries": head.encode(Phrases(*torch.randn(3, QUERIES, EMBEDDING) / 22)).numpy(),
+        "queries": head.encode(
+            Phrases(*torch.randn(3, QUERIES, model.frozen.spec.embedding_width) / 22)
+        ).numpy(),
     }
 
 

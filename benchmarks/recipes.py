@@ -9,8 +9,8 @@ Models that are already in the folder MODELS are not trained again.
 import sys
 from pathlib import Path
 
-from stream_hoi.card import CARD_FILE, DEFAULT_MODEL
 from stream_hoi.engine.pytorch import best_device
+from stream_hoi.model.config import CONFIG_FILE, DEFAULT_MODEL
 from stream_hoi.model.store import Model
 from stream_hoi.training.corpus import cache_part
 from stream_hoi.training.data import read_dataset
@@ -41,7 +41,7 @@ def trained(data: Path, models: Path) -> dict[str, Path]:
     recipes["default"] = Recipe(from_scratch=True)
     folders = {name: models / f"labels-{name}" for name in recipes}
     for name, recipe in recipes.items():
-        if not (folders[name] / CARD_FILE).exists():
+        if not (folders[name] / CONFIG_FILE).exists():
             same = recipe.model_copy(update={"sources": LABELS, "validation": 0})
             train(data, folders[name], same, DEFAULT_MODEL, overwrite=False)
     return folders
@@ -52,7 +52,7 @@ def scores(folder: Path, data: Path) -> dict[str, float]:
     for test in TESTS:
         dataset = read_dataset(data / test)
         part = cache_part(dataset, Source(path=Path(test)), feature_cache(model.frozen))
-        lexicon = Lexicon(dataset.queries, best_device())
+        lexicon = Lexicon(model.frozen.backbone(), dataset.queries, best_device())
         results |= measure(dataset, observe(model.head.to(best_device()), part, lexicon))
     return {name: result.value for name, result in results.items()}
 

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 
 from stream_hoi import Event, FrameResult, Interaction
-from stream_hoi.card import DEFAULT_MODEL, Card
+from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
 from stream_hoi.pipeline.options import Options
 from stream_hoi.server.crew import EngineFacts, Link, Report
 from stream_hoi.server.remote.cargo import Cargo
@@ -29,7 +29,7 @@ class ReplayCrew(ClusterCrew):
 
 
 class _Worker:
-    engine = EngineFacts("Replay", Card.of(DEFAULT_MODEL), 1)
+    engine = EngineFacts("Replay", ModelConfig.of(DEFAULT_MODEL), 1)
     problems = check = prepare = conclude = ()
 
     def watch(self, name: str, _: str, options: Options, __: object) -> "_Job":

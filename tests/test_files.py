@@ -3,8 +3,8 @@ import json
 import pytest
 
 from stream_hoi import InputError
-from stream_hoi.card import CARD_FILE, DEFAULT_MODEL, Card
 from stream_hoi.files import staged
+from stream_hoi.model.config import CONFIG_FILE, DEFAULT_MODEL, ModelConfig
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -16,11 +16,13 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    stored = json.loads((DEFAULT_MODEL / CARD_FILE).read_text())
-    assert stored["format"] == Card.FORMAT
-    (file := tmp_path / CARD_FILE).write_text(json.dumps(stored | {"format": Card.FORMAT + 1}))
+    stored = json.loads((DEFAULT_MODEL / CONFIG_FILE).read_text())
+    assert stored["format"] == ModelConfig.FORMAT
+    (file := tmp_path / CONFIG_FILE).write_text(
+        json.dumps(stored | {"format": ModelConfig.FORMAT + 1})
+    )
     with pytest.raises(InputError, match="Upgrade stream-hoi"):
-        Card.read(file)
+        ModelConfig.read(file)
 
 
 def test_the_shipped_model_is_small():

@@ -18,9 +18,9 @@ def build(
     profile: Annotated[Path | None, Option(help="A build profile, as in engines/.")] = None,
 ) -> None:
     """Export a model and compile it to an engine."""
-    from stream_hoi.card import DEFAULT_MODEL
     from stream_hoi.engine.build import build
     from stream_hoi.engine.manifest import Profile, companion
+    from stream_hoi.model.config import DEFAULT_MODEL
 
     build(model or DEFAULT_MODEL, output, Profile.read(profile) if profile else None)
     console.print(f"Built {output}. Keep the folder {companion(output)} beside it.")

@@ -4,11 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from stream_hoi.card import Card
 from stream_hoi.engine.manifest import CPU, TENSORRT, Profile
 from stream_hoi.engine.plan import describe_library
 from stream_hoi.errors import EngineError, InputError
 from stream_hoi.files import staged
+from stream_hoi.model.config import ModelConfig
 
 _TARGETS = {".plan": ("tensorrt",), ".onnx": ("cpu", "tensorrt"), ".xml": ("cpu",)}
 
@@ -24,7 +24,7 @@ def build(model: Path, output: Path, profile: Profile | None = None) -> None:
     profile = profile or (TENSORRT if output.suffix == ".plan" else CPU)
     if profile.target not in _TARGETS[output.suffix]:
         raise InputError(f"A profile for {profile.target} cannot make a {output.suffix} file.")
-    Card.of(model)
+    ModelConfig.of(model)
     if output.suffix == ".plan":
         describe_library()
     with staged(output) as partial:

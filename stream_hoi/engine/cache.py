@@ -8,13 +8,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from stream_hoi.card import Card, model_fingerprint
 from stream_hoi.engine import cuda
 from stream_hoi.engine.build import build
 from stream_hoi.engine.manifest import Profile
 from stream_hoi.engine.plan import describe_library
 from stream_hoi.engine.quantize import weight_limit
 from stream_hoi.files import cache_folder, fingerprint
+from stream_hoi.model.config import ModelConfig, model_fingerprint
 from stream_hoi.progress import console
 
 _ENGINES_KEPT = 6
@@ -27,7 +27,7 @@ def cached_engine(model: Path, profile: Profile) -> Path:
         console.print("Building this model's engine. This is done once, in about a minute.")
         build(model, output, profile)
 
-    Card.of(model)
+    ModelConfig.of(model)
     name = "model.plan" if profile.target == "tensorrt" else "model.xml"
     return cached_graph(name, model_fingerprint(model) + profile.model_dump_json(), make)
 

@@ -31,7 +31,7 @@ def compile_model(folder: Path, output: Path, profile: Profile) -> None:
         ov.save_model(graph, files / manifest.QUERY_GRAPH_FILE, compress_to_fp16=True)
         parts.tokenizer.save(str(files / manifest.TOKENIZER_FILE))
         encoder = QueryEncoder(lambda: (parts.tokenizer, TorchRuntime(parts.queries)))
-        known = encoder.encode(parse_queries(parts.model.card.vocabulary))
+        known = encoder.encode(parse_queries(parts.model.config.vocabulary))
         save_file(
             {"vectors": known.vectors, "nouns": known.nouns}, files / manifest.VOCABULARY_FILE
         )

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, cast
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from stream_hoi.card import DEFAULT_MODEL
 from stream_hoi.engine import cuda, manifest
 from stream_hoi.engine.cache import cached_engine
 from stream_hoi.engine.compatibility import can_use_tensorrt, can_use_torch_cuda
@@ -20,6 +19,7 @@ from stream_hoi.engine.quantize import quantize
 from stream_hoi.engine.records import EncodedQueries
 from stream_hoi.engine.tensorrt import LANES, TensorRtRuntime
 from stream_hoi.errors import EngineError, InputError
+from stream_hoi.model.config import DEFAULT_MODEL
 from stream_hoi.queries import parse_queries
 from stream_hoi.video.hardware import nvdec
 

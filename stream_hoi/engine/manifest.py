@@ -5,9 +5,9 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from stream_hoi.card import Card
 from stream_hoi.errors import EngineError
 from stream_hoi.grid import CANVAS, PATCH
+from stream_hoi.model.config import ModelConfig
 from stream_hoi.settings import Settings, Versioned
 
 MAX_BATCH_QUERIES = 2048
@@ -39,9 +39,9 @@ TENSORRT = Profile(target="tensorrt", precision="float16", max_batch=32)
 
 
 class Manifest(Versioned):
-    FORMAT: ClassVar[int] = 1
+    FORMAT: ClassVar[int] = 2
 
-    card: Card
+    card: ModelConfig
     profile: Profile
     entry_width: int
     kept_shape: tuple[int, int, int, int] | None = None

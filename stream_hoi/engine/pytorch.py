@@ -12,8 +12,6 @@ from torch import nn
 
 from stream_hoi.engine.compatibility import can_use_torch_cuda
 from stream_hoi.engine.manifest import Manifest, Profile
-from stream_hoi.model import pretrained
-from stream_hoi.model.backbone import FEATURES, HEADS, TOKEN
 from stream_hoi.model.network import ActionNetwork, FrameNetwork, QueryNetwork, ReusingNetwork
 from stream_hoi.model.store import Model
 
@@ -32,19 +30,20 @@ class Assembly:
 
 def assemble(folder: Path, profile: Profile) -> Assembly:
     """Only a CPU reuses tokens. A GPU would be sent 12 MB of them to spare it 1 MB of pixels."""
-    model, checkpoint = Model.load(folder), pretrained.checkpoint_folder()
-    perception, head = model.frozen.perception(half=profile.precision == "float16"), model.head
+    model = Model.load(folder)
+    backbone = model.frozen.backbone()
+    perception, head = model.frozen.region_encoder(half=profile.precision == "float16"), model.head
     frames = FrameNetwork(perception, head, shares=model.actions is not None)
     reuses = profile.target == "cpu"
-    kept = 2 * len(perception.tower.layers), HEADS, FEATURES // HEADS, TOKEN
+    kept = backbone.spec.kv_cache_shape
     return Assembly(
         model,
         ReusingNetwork(frames) if reuses else frames,
         ActionNetwork(model.actions) if model.actions else None,
-        QueryNetwork(pretrained.load_text_tower(checkpoint), head),
-        pretrained.load_tokenizer(checkpoint),
+        QueryNetwork(backbone.text_tower(), head),
+        backbone.tokenizer(),
         Manifest(
-            card=model.card,
+            card=model.config,
             profile=profile,
             entry_width=head.entry(head.scene_norm.mean[None]).shape[-1],
             kept_shape=kept if reuses else None,

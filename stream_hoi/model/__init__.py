@@ -1,1 +1,1 @@
-"""The PyTorch definition of the model. Every engine is exported from it."""
+"""The model: its configuration, and the PyTorch modules that every engine is exported from."""

@@ -2,12 +2,11 @@
 
 from torch import Tensor, nn
 
-from stream_hoi.model.actions.head import ActionHead
-from stream_hoi.model.backbone import Kept, TextTower
-from stream_hoi.model.head import Head
-from stream_hoi.model.perception import Perception
+from stream_hoi.model.backbones.base import KVCache, TextTower
+from stream_hoi.model.heads.actions.head import ActionHead
+from stream_hoi.model.heads.base import Head
 from stream_hoi.model.phrases import embed_phrases
-from stream_hoi.model.regions import Regions
+from stream_hoi.model.regions import RegionEncoder, Regions
 
 CANDIDATES = 2
 """Objects that are reported for each person and query."""
@@ -35,7 +34,7 @@ class FrameNetwork(nn.Module):
     With `shares`, it returns the frames' Regions last, for an ActionNetwork.
     """
 
-    def __init__(self, perception: Perception, head: Head, *, shares: bool = False) -> None:
+    def __init__(self, perception: RegionEncoder, head: Head, *, shares: bool = False) -> None:
         super().__init__()
         self.perception = perception
         self.head = head
@@ -67,7 +66,7 @@ class ReusingNetwork(nn.Module):
         kept_positions: Tensor,
         wanted: Tensor,
     ) -> tuple[Tensor, ...]:
-        kept = Kept(kept_attention, kept_tokens, kept_positions)
+        kept = KVCache(kept_attention, kept_tokens, kept_positions)
         regions, *to_keep = self.perception.update(patches, positions, kept, wanted)
         return (
             *detect(self.head, regions, window, visible, queries),

@@ -6,14 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from stream_hoi.model.backbone import EMBEDDING, TextTower
+from stream_hoi.model.backbones.base import TextTower
 
 _SAME_VERB = 0.6  # `ride` and `ride on` are at 0.9, unrelated verbs near 0.
 _SAME_NOUN = 0.7  # `bike` and `bicycle` are at 0.92, `bicycle` and `motorcycle` at 0.65.
 
 
 class Phrases(NamedTuple):
-    """Unit vectors [Q, EMBEDDING] for each part of Q queries."""
+    """Unit vectors [Q, embedding width] for each part of Q queries."""
 
     nouns: Tensor
     verbs: Tensor
@@ -54,11 +54,13 @@ class Table(nn.Module):
     all phrases share.
     """
 
-    def __init__(self, keys: int, width: int, *, by_verb: bool, by_noun: bool) -> None:
+    def __init__(
+        self, keys: int, key_width: int, width: int, *, by_verb: bool, by_noun: bool
+    ) -> None:
         super().__init__()
         keys = max(keys, 1)  # Engines cannot hold an empty tensor. A key of zeros matches nothing.
-        self.verbs = nn.Buffer(torch.zeros(keys, EMBEDDING)) if by_verb else None
-        self.nouns = nn.Buffer(torch.zeros(keys, EMBEDDING)) if by_noun else None
+        self.verbs = nn.Buffer(torch.zeros(keys, key_width)) if by_verb else None
+        self.nouns = nn.Buffer(torch.zeros(keys, key_width)) if by_noun else None
         self.rows = nn.Parameter(torch.zeros(keys, width))
 
     def set_keys(self, phrases: Phrases) -> None:

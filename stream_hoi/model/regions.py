@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import logsigmoid, normalize
 
-from stream_hoi.grid import GRID, NO_PATCH
+from stream_hoi.grid import NO_PATCH
 from stream_hoi.model import geometry
-from stream_hoi.model.backbone import EMBEDDING, FEATURES, Tokens, absence
+from stream_hoi.model.backbones.base import ImageTower, KVCache, Tokens, padding_mask
+from stream_hoi.model.backbones.spec import BackboneSpec
 from stream_hoi.model.transformer import MASKED
 
 PEOPLE = 8
@@ -29,14 +30,17 @@ _SHORTLIST = PEOPLE + OBJECTS
 
 
 class Regions(NamedTuple):
-    """R = PEOPLE + OBJECTS regions of each frame, the people first and each kind best first."""
+    """R = PEOPLE + OBJECTS regions of each frame, the people first and each kind best first.
 
-    scene: Tensor  # [B, 2 * FEATURES + nouns]: class token, mean patch, each noun's best logit
-    person_mask: Tensor  # [B, GRID * MASK_CELLS, GRID * MASK_CELLS], probabilities on the canvas
-    bodies: Tensor  # [B, PEOPLE, FEATURES], the mean of the patches inside each person's box
-    features: Tensor  # [B, R, FEATURES]
+    F and E are the backbone's feature and embedding widths.
+    """
+
+    scene: Tensor  # [B, 2 * F + nouns]: class token, mean patch, each noun's best logit
+    person_mask: Tensor  # [B, grid * MASK_CELLS, grid * MASK_CELLS], probabilities on the canvas
+    bodies: Tensor  # [B, PEOPLE, F], the mean of the patches inside each person's box
+    features: Tensor  # [B, R, F]
     boxes: Tensor  # [B, R, 4]
-    embeddings: Tensor  # [B, R, EMBEDDING]
+    embeddings: Tensor  # [B, R, E]
     offsets: Tensor  # [B, R]
     salience: Tensor  # [B, R], the logit of `person`, or of an object's best name
 
@@ -46,13 +50,21 @@ def default_nouns() -> list[str]:
 
 
 class RegionFinder(nn.Module):
-    def __init__(self, nouns: int) -> None:
+    """Picks a frame's likeliest people and objects from its tokens, by a fixed list of nouns."""
+
+    def __init__(self, spec: BackboneSpec, nouns: int) -> None:
         super().__init__()
-        self.nouns = nn.Buffer(nn.functional.normalize(torch.randn(nouns, EMBEDDING), dim=-1))
-        self.mask = nn.Linear(FEATURES, MASK_CELLS**2)
+        self.spec = spec
+        self.nouns = nn.Buffer(normalize(torch.randn(nouns, spec.embedding_width), dim=-1))
+        self.mask = nn.Linear(spec.feature_width, MASK_CELLS**2)
+
+    @property
+    def scene_width(self) -> int:
+        """Of `Regions.scene`."""
+        return 2 * self.spec.feature_width + len(self.nouns)
 
     def forward(self, tokens: Tokens, positions: Tensor) -> Regions:
-        offsets = tokens.offsets + absence(positions, tokens.offsets.dtype)
+        offsets = tokens.offsets + padding_mask(positions, tokens.offsets.dtype)
         named = tokens.embeddings @ self.nouns.T + offsets[..., None]  # [B, N, nouns]
         person = named[..., 0]
         generic = named[..., 1 : len(ANCHORS)].amax(-1) + _GENERIC_BONUS
@@ -65,17 +77,52 @@ class RegionFinder(nn.Module):
         chosen = torch.cat([people, objects], dim=1)
 
         real = (positions != NO_PATCH).to(named.dtype)[:, None]  # [B, 1, N]
-        areas = torch.cat([real, real * _covered(person_boxes, positions)], dim=1)
+        areas = torch.cat([real, real * _covered(person_boxes, positions, self.spec.grid)], dim=1)
         pooled = areas @ tokens.features / areas.sum(-1, keepdim=True).clamp(min=1)
         return Regions(
             scene=torch.cat([tokens.scene, pooled[:, 0], named.amax(1)], dim=-1),
-            person_mask=_paint(torch.sigmoid(self.mask(tokens.features)), positions),
+            person_mask=_paint(
+                torch.sigmoid(self.mask(tokens.features)), positions, self.spec.grid
+            ),
             bodies=pooled[:, 1:],
             features=take(tokens.features, chosen),
             boxes=take(tokens.boxes, chosen),
             embeddings=take(tokens.embeddings, chosen),
             offsets=offsets.gather(1, chosen),
             salience=torch.cat([person_logits, thing.gather(1, objects)], dim=1),
+        )
+
+
+class RegionEncoder(nn.Module):
+    """The frozen half of the model, from patches to regions: an image tower and a region finder.
+
+    The tower may be in half precision. Everything after it is float32.
+    """
+
+    def __init__(self, tower: ImageTower, finder: RegionFinder) -> None:
+        super().__init__()
+        self.tower = tower
+        self.finder = finder
+
+    def forward(self, patches: Tensor, positions: Tensor) -> Regions:
+        tokens, _ = self.tower(patches, positions)
+        return self.finder(Tokens(*(part.float() for part in tokens)), positions)
+
+    def update(
+        self, patches: Tensor, positions: Tensor, cache: KVCache, wanted: Tensor
+    ) -> tuple[Regions, Tensor, Tensor]:
+        """The regions of a frame made of new patches and cached ones.
+
+        Also returns the stacked `attention` and the `tokens` to cache of the `wanted` [K] new ones.
+        """
+        new, attention = self.tower(patches, positions, cache)
+        rows = new.rows()
+        tokens = Tokens.from_rows(self.tower.spec, new.scene, torch.cat([rows, cache.tokens], 1))
+        attention = [part.index_select(2, wanted + 1) for part in attention]
+        return (
+            self.finder(tokens, torch.cat([positions, cache.positions], dim=1)),
+            torch.stack(attention, dim=1).to(cache.attention[0].dtype),
+            rows.index_select(1, wanted),
         )
 
 
@@ -99,18 +146,18 @@ def _within_reach(people: Tensor, logits: Tensor, boxes: Tensor) -> Tensor:
     return (logsigmoid(logits)[..., None] / 2 - (6 * gaps).clamp(max=2.5)).amax(1)
 
 
-def _covered(boxes: Tensor, positions: Tensor) -> Tensor:
+def _covered(boxes: Tensor, positions: Tensor, grid: int) -> Tensor:
     """Whether each of boxes [B, K, 4] touches each patch: [B, K, N] of zeros and ones."""
-    corners = torch.cartesian_prod(*2 * [torch.arange(GRID, device=boxes.device)]).flip(-1) / GRID
+    corners = torch.cartesian_prod(*2 * [torch.arange(grid, device=boxes.device)]).flip(-1) / grid
     corner = corners[positions.clamp(min=0)][:, None]
     boxes = boxes[:, :, None]
-    touches = (corner + 1 / GRID > boxes[..., :2]) & (corner < boxes[..., 2:])
+    touches = (corner + 1 / grid > boxes[..., :2]) & (corner < boxes[..., 2:])
     return touches.to(boxes.dtype).amin(-1)
 
 
-def _paint(cells: Tensor, positions: Tensor) -> Tensor:
+def _paint(cells: Tensor, positions: Tensor, grid: int) -> Tensor:
     """Lay each patch's cells [B, N, MASK_CELLS ** 2] on an empty canvas."""
-    slots = torch.arange(GRID * GRID, device=positions.device, dtype=positions.dtype)
+    slots = torch.arange(grid * grid, device=positions.device, dtype=positions.dtype)
     canvas = (slots[:, None] == positions[:, None]).to(cells.dtype) @ cells
-    canvas = canvas.reshape(-1, GRID, GRID, MASK_CELLS, MASK_CELLS).transpose(2, 3)
-    return canvas.reshape(-1, GRID * MASK_CELLS, GRID * MASK_CELLS)
+    canvas = canvas.reshape(-1, grid, grid, MASK_CELLS, MASK_CELLS).transpose(2, 3)
+    return canvas.reshape(-1, grid * MASK_CELLS, grid * MASK_CELLS)

@@ -1,87 +1,111 @@
-"""A model folder: the card, the head, and what belongs to the frozen half."""
+"""Reads and writes a model folder: its configuration, its heads and its frozen weights."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
-from torch import Tensor
+from torch import Tensor, nn
 
-from stream_hoi.card import CARD_FILE, FROZEN_FILE, HEAD_FILE, ActionCard, Card, Design, Sizes
 from stream_hoi.errors import EngineError
-from stream_hoi.model import pretrained
-from stream_hoi.model.actions.head import ActionHead
-from stream_hoi.model.backbone import FEATURES
-from stream_hoi.model.head import Head
-from stream_hoi.model.paper_head import PaperHead
-from stream_hoi.model.perception import Perception
-from stream_hoi.model.regions import ANCHORS, RegionFinder
-from stream_hoi.model.served_head import ServedHead
+from stream_hoi.model.backbones.base import Backbone
+from stream_hoi.model.backbones.registry import load_backbone
+from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.config import (
+    CONFIG_FILE,
+    FROZEN_FILE,
+    HEAD_FILE,
+    ActionConfig,
+    Design,
+    ModelConfig,
+    Sizes,
+)
+from stream_hoi.model.heads.actions.head import ActionHead
+from stream_hoi.model.heads.base import Head
+from stream_hoi.model.heads.paper import PaperHead
+from stream_hoi.model.heads.served import ServedHead
+from stream_hoi.model.regions import ANCHORS, RegionEncoder, RegionFinder
 
 _ACTIONS = "actions."
 
 
 @dataclass(frozen=True)
-class Frozen:
-    """The backbone's companions. Retraining copies them unchanged, so cached features still fit."""
+class FrozenWeights:
+    """What a model stores for its frozen half: all that regions depend on, but the download.
+
+    Retraining copies it unchanged, so cached features still fit.
+    """
 
     finder: RegionFinder
     ranges: dict[str, Tensor]
-    """Each encoder layer's lowest and highest inputs, for INT8."""
+    """The lowest and highest inputs [2, channels] of each layer that may run in INT8."""
     tuned: dict[str, Tensor] = field(default_factory=dict)
     """The backbone's weights that a recipe has unfrozen and trained."""
 
     @classmethod
-    def read(cls, file: Path) -> Self:
+    def load(cls, folder: Path) -> Self:
+        """Those of a model folder."""
+        return cls.read(folder / FROZEN_FILE, ModelConfig.of(folder).backbone)
+
+    @classmethod
+    def read(cls, file: Path, spec: BackboneSpec) -> Self:
         stored = _load(file)
-        finder = RegionFinder(len(stored["finder.nouns"])).requires_grad_(False)
-        finder.load_state_dict(_under("finder.", stored))
+        finder = RegionFinder(spec, len(stored["finder.nouns"])).requires_grad_(False)
+        _fill(finder, _under("finder.", stored), file)
         return cls(finder, _under("ranges.", stored), _under("tuned.", stored))
 
     def to_bytes(self) -> bytes:
         tensors = _prefixed("ranges.", self.ranges) | _prefixed("tuned.", self.tuned)
         return save(tensors | self.finder.state_dict(prefix="finder."))
 
-    def perception(self, *, half: bool = False) -> Perception:
-        tower = pretrained.load_image_tower(pretrained.checkpoint_folder())
+    @property
+    def spec(self) -> BackboneSpec:
+        return self.finder.spec
+
+    def backbone(self) -> Backbone:
+        return load_backbone(self.spec)
+
+    def region_encoder(self, *, half: bool = False) -> RegionEncoder:
+        tower = self.backbone().image_tower()
         tower.load_state_dict(self.tuned, strict=False)
-        return Perception(tower.half() if half else tower, self.finder)
+        return RegionEncoder(tower.half() if half else tower, self.finder)
 
     def new_head(self, design: Design, sizes: Sizes) -> Head:
+        scene = self.finder.scene_width
         if design.score == "paper":
-            return PaperHead(design, self._scene)
-        return ServedHead(design, sizes, self._scene, self.finder.nouns[len(ANCHORS) :])
+            return PaperHead(design, sizes, self.spec, scene)
+        return ServedHead(design, sizes, self.spec, scene, self.finder.nouns[len(ANCHORS) :])
 
-    def new_action_head(self, card: ActionCard) -> ActionHead:
-        return ActionHead(card.design, card.labels, self._scene)
-
-    @property
-    def _scene(self) -> int:
-        return 2 * FEATURES + len(self.finder.nouns)
+    def new_action_head(self, config: ActionConfig) -> ActionHead:
+        return ActionHead(config.design, config.labels, self.spec, self.finder.scene_width)
 
 
 @dataclass(frozen=True)
 class Model:
-    card: Card
-    frozen: Frozen
+    """The content of a model folder."""
+
+    config: ModelConfig
+    frozen: FrozenWeights
     head: Head
     actions: ActionHead | None = None
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        card, frozen = Card.of(folder), Frozen.read(folder / FROZEN_FILE)
-        actions = frozen.new_action_head(card.actions) if card.actions else None
-        model = cls(card, frozen, frozen.new_head(card.design, card.sizes), actions)
-        stored = _load(folder / HEAD_FILE)
-        try:
-            if actions:
-                actions.eval().load_state_dict(_under(_ACTIONS, stored))
-            own = {name: value for name, value in stored.items() if not name.startswith(_ACTIONS)}
-            model.head.eval().load_state_dict(own)
-        except RuntimeError as error:
-            raise EngineError(f"{folder / HEAD_FILE} does not fit {CARD_FILE}: {error}") from error
-        return model
+        config, frozen, file = (
+            ModelConfig.of(folder),
+            FrozenWeights.load(folder),
+            folder / HEAD_FILE,
+        )
+        stored = {_current_name(name): value for name, value in _load(file).items()}
+        head = frozen.new_head(config.design, config.sizes).eval()
+        _fill(head, {k: v for k, v in stored.items() if not k.startswith(_ACTIONS)}, file)
+        actions = None
+        if config.actions:
+            actions = frozen.new_action_head(config.actions).eval()
+            _fill(actions, _under(_ACTIONS, stored), file)
+        return cls(config, frozen, head, actions)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -90,7 +114,19 @@ class Model:
             self.actions.state_dict(prefix=_ACTIONS) if self.actions else {}
         )
         (folder / HEAD_FILE).write_bytes(save({k: v.cpu().half() for k, v in weights.items()}))
-        self.card.write(folder / CARD_FILE)
+        self.config.write(folder / CONFIG_FILE)
+
+
+def _current_name(stored: str) -> str:
+    """Format 1 calls the adapters lessons."""
+    return re.sub(r"^lessons\.", "adapters.", stored)
+
+
+def _fill(module: nn.Module, weights: dict[str, Tensor], file: Path) -> None:
+    try:
+        module.load_state_dict(weights)
+    except RuntimeError as error:
+        raise EngineError(f"{file} does not fit {CONFIG_FILE}: {error}") from error
 
 
 def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

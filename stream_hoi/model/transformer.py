@@ -11,6 +11,8 @@ MASKED = -1e4
 
 
 class Layer(nn.Module):
+    """Self-attention and an MLP with QuickGELU, as in CLIP."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
@@ -24,12 +26,12 @@ class Layer(nn.Module):
         self.contract = nn.Linear(4 * width, width)
 
     def forward(
-        self, tokens: Tensor, mask: Tensor, kept: Sequence[Tensor] = ()
+        self, tokens: Tensor, mask: Tensor, cached: Sequence[Tensor] = ()
     ) -> tuple[Tensor, list[Tensor]]:
         """Map tokens [B, N, width] to the same shape, and return their keys and values too.
 
-        Those are [B, heads, N, width / heads]. The tokens also attend to the `kept` keys and values
-        of M others, if any. The additive mask fits [B, heads, N, N + M].
+        Those are [B, heads, N, width / heads]. The tokens also attend to the `cached` keys and
+        values of M others, if any. The additive mask fits [B, heads, N, N + M].
         """
         normed = self.attention_norm(tokens)
         query, *own = (
@@ -37,8 +39,10 @@ class Layer(nn.Module):
             for project in (self.query, self.key, self.value)
         )
         key, value = own
-        if kept:
-            key, value = (torch.cat([a, b.to(a.dtype)], 2) for a, b in zip(own, kept, strict=True))
+        if cached:
+            key, value = (
+                torch.cat([a, b.to(a.dtype)], 2) for a, b in zip(own, cached, strict=True)
+            )
         attended = scaled_dot_product_attention(query, key, value, mask)
         tokens = tokens + self.merge(attended.transpose(1, 2).flatten(2))
         hidden = self.expand(self.mlp_norm(tokens))

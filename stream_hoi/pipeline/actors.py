@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.boxes import as_box, inside, pairwise_iou
-from stream_hoi.card import ActionCard, ActionLabels, Card
 from stream_hoi.engine.records import Actors, Floats
 from stream_hoi.errors import InputError
+from stream_hoi.model.config import ActionConfig, ActionLabels, ModelConfig
 from stream_hoi.queries import ActionQuery
 from stream_hoi.results import Relationship
 
@@ -77,7 +77,7 @@ def relate(found: Sightings, labels: ActionLabels, count: int) -> list[Relations
     ]
 
 
-def require_actions(card: Card) -> ActionCard:
+def require_actions(card: ModelConfig) -> ActionConfig:
     if card.actions is None:
         raise InputError("This model has no action head. Train one with training/actions.toml.")
     return card.actions
@@ -97,7 +97,7 @@ class Asked:
         return round(float(found.scores[row] * actions[self.meant].sum() / whole), 4)
 
 
-def resolve(query: ActionQuery, card: ActionCard) -> Asked:
+def resolve(query: ActionQuery, card: ActionConfig) -> Asked:
     """`person:walk` covers `walk dog` too.
 
     An actor that was never seen acting chooses only among the actions that have no object. Most of

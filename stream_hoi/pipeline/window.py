@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_hoi.card import WindowSpec
+from stream_hoi.model.config import WindowSpec
 
 
 class Window:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from stream_hoi.card import Card
+from stream_hoi.model.config import ModelConfig
 from stream_hoi.pipeline.options import Options
 from stream_hoi.results import FrameResult
 from stream_hoi.video.feed import Piece
@@ -47,7 +47,7 @@ class Resume:
 @dataclass(frozen=True)
 class EngineFacts:
     description: str
-    card: Card
+    card: ModelConfig
     concurrency: int
 
 

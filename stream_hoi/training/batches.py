@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stream_hoi.card import WindowSpec
-from stream_hoi.model.head import Head, Scores
+from stream_hoi.model.config import WindowSpec
+from stream_hoi.model.heads.base import Head, Scores
 from stream_hoi.model.regions import Regions
 from stream_hoi.pipeline.window import causal_visibility
 from stream_hoi.training.features import Clip

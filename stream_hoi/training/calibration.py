@@ -1,6 +1,8 @@
 """Fits the frozen half's two small parts on COCO images: INT8 ranges and the person-mask head."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import cv2
 import numpy as np
@@ -8,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from stream_hoi.grid import CANVAS, GRID
-from stream_hoi.model.backbone import ImageTower
+from stream_hoi.model.backbones.base import ImageTower
+from stream_hoi.model.backbones.spec import BackboneSpec
 from stream_hoi.model.regions import MASK_CELLS
 from stream_hoi.progress import track
 from stream_hoi.training.examples import Example, Thing
@@ -19,38 +21,42 @@ IMAGES = 128
 
 
 def calibrate(tower: ImageTower, mask: nn.Linear, examples: Sequence[Example]) -> dict[str, Tensor]:
-    """Train `mask` in place, and return each encoder layer's input range [2, channels]."""
-    ranges: dict[str, Tensor] = {}
-
-    def watch(name: str, layer: nn.Module) -> torch.utils.hooks.RemovableHandle:
-        def record(_: nn.Module, inputs: tuple[Tensor]) -> None:
-            seen = torch.cat([inputs[0][0], ranges.get(name, inputs[0][0, :1])])
-            ranges[name] = torch.stack(seen.aminmax(dim=0))
-
-        return layer.register_forward_pre_hook(record)
-
-    layers = tower.layers.named_modules(prefix="layers")
-    hooks = [watch(name, layer) for name, layer in layers if isinstance(layer, nn.Linear)]
+    """Train `mask` in place, and return the tower's input ranges."""
     features, targets = [], []
-    for example in track([e for e in examples if _has_masks(e)][:IMAGES], "Calibrating"):
-        (frame,) = open_source(example.path)
-        patches = frame.patches()
-        tokens, _ = tower(torch.tensor(patches.pixels)[None], torch.tensor(patches.positions)[None])
-        features.append(tokens.features[0])
-        targets.append(person_cells(_people(example), max(frame.size))[patches.positions])
-    for hook in hooks:
-        hook.remove()
+    with input_ranges(tower) as ranges:
+        for example in track([e for e in examples if _has_masks(e)][:IMAGES], "Calibrating"):
+            (frame,) = open_source(example.path)
+            patches = frame.patches()
+            pixels, positions = torch.tensor(patches.pixels), torch.tensor(patches.positions)
+            tokens, _ = tower(pixels[None], positions[None])
+            features.append(tokens.features[0])
+            targets.append(_person_cells(_people(example), max(frame.size), tower.spec)[positions])
     _fit(mask, torch.cat(features), torch.cat(targets))
     return ranges
 
 
-def person_cells(people: Sequence[Thing], long_side: int) -> Tensor:
-    """The share of each mask cell that people cover: [GRID * GRID, MASK_CELLS ** 2]."""
-    masks = [person.mask((CANVAS, CANVAS), CANVAS / long_side) for person in people]
+@contextmanager
+def input_ranges(tower: ImageTower) -> Iterator[dict[str, Tensor]]:
+    """Record the lowest and highest inputs [2, channels] of each layer that may run in INT8."""
+    ranges: dict[str, Tensor] = {}
+
+    def record(name: str, _: nn.Module, inputs: tuple[Tensor]) -> None:
+        rows = inputs[0].flatten(0, -2)
+        ranges[name] = torch.stack(torch.cat([rows, ranges.get(name, rows[:1])]).aminmax(dim=0))
+
+    with ExitStack() as hooks:
+        for name, layer in tower.quantized_layers().items():
+            hooks.enter_context(layer.register_forward_pre_hook(partial(record, name)))
+        yield ranges
+
+
+def _person_cells(people: Sequence[Thing], long_side: int, spec: BackboneSpec) -> Tensor:
+    """The share of each mask cell that people cover: [grid * grid, MASK_CELLS ** 2]."""
+    masks = [person.mask((spec.canvas, spec.canvas), spec.canvas / long_side) for person in people]
     canvas = np.any(masks, axis=0).astype(np.float32)
-    side = GRID * MASK_CELLS
+    grid, side = spec.grid, spec.grid * MASK_CELLS
     cells = torch.tensor(cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA))
-    return cells.reshape(GRID, MASK_CELLS, GRID, MASK_CELLS).transpose(1, 2).reshape(GRID**2, -1)
+    return cells.reshape(grid, MASK_CELLS, grid, MASK_CELLS).transpose(1, 2).reshape(grid**2, -1)
 
 
 def _people(example: Example) -> list[Thing]:

@@ -14,7 +14,7 @@ from stream_hoi.cluster.pool import Pool
 from stream_hoi.engine.regions import RegionEngine
 from stream_hoi.errors import InputError
 from stream_hoi.model.regions import Regions
-from stream_hoi.model.store import Frozen
+from stream_hoi.model.store import FrozenWeights
 from stream_hoi.training.examples import Example
 from stream_hoi.training.features import sample_frames
 
@@ -27,7 +27,7 @@ _FILES_A_WORKER = 5  # One for each of its lanes, and one on its way.
 class LocalExtractor:
     """Features come from the runtime that will serve them: FP16 on a GPU, INT8 on a CPU."""
 
-    def __init__(self, frozen: Frozen) -> None:
+    def __init__(self, frozen: FrozenWeights) -> None:
         self._regions = RegionEngine(frozen)
         self.lanes = self._regions.lanes
 
@@ -69,7 +69,7 @@ class LocalExtractor:
 class ClusterExtractor:
     """Files go to the workers and features come back, so the machines need share no storage."""
 
-    def __init__(self, address: str, frozen: Frozen) -> None:
+    def __init__(self, address: str, frozen: FrozenWeights) -> None:
         self._pool = Pool(address, partial(LocalExtractor, frozen))
         self._here = cache(partial(LocalExtractor, frozen))
         self._lock = threading.Lock()

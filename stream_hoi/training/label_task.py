@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 from torchvision.ops import box_iou
 
-from stream_hoi.model.head import Head, Scores
+from stream_hoi.model.heads.base import Head, Scores
 from stream_hoi.model.transformer import MASKED
 from stream_hoi.queries import Query
 from stream_hoi.training import losses

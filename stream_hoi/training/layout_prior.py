@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from stream_hoi.model import geometry
-from stream_hoi.model.layout import Layout
+from stream_hoi.model.heads.layout import Layout
 from stream_hoi.queries import Query
 from stream_hoi.results import Box
 from stream_hoi.training import losses

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from stream_hoi import english
 from stream_hoi.engine.tokens import tokenize
-from stream_hoi.model import pretrained
+from stream_hoi.model.backbones.base import Backbone
 from stream_hoi.model.phrases import Phrases, embed_phrases, noun_likeness, verb_likeness
 from stream_hoi.queries import Query
 from stream_hoi.training.examples import Dataset, Example
@@ -28,10 +28,8 @@ _RESTING = english.word_set("sit lie lay sleep")
 
 
 class Lexicon:
-    def __init__(self, queries: Sequence[Query], device: torch.device) -> None:
-        checkpoint = pretrained.checkpoint_folder()
-        tower = pretrained.load_text_tower(checkpoint)
-        tokenizer = pretrained.load_tokenizer(checkpoint)
+    def __init__(self, backbone: Backbone, queries: Sequence[Query], device: torch.device) -> None:
+        tower, tokenizer = backbone.text_tower(), backbone.tokenizer()
         self.queries = tuple(dict.fromkeys(queries))
         self.index = {query: row for row, query in enumerate(self.queries)}
         self._by_verbs: dict[frozenset[str], Tensor] = {}

@@ -8,9 +8,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torchvision.ops import box_iou, generalized_box_iou_loss
 
-from stream_hoi.model.head import Head
+from stream_hoi.model.heads.base import Head
 from stream_hoi.model.regions import PEOPLE
-from stream_hoi.model.served_head import ServedHead
 from stream_hoi.queries import Query
 from stream_hoi.training.batches import collate
 from stream_hoi.training.corpus import Corpus
@@ -45,7 +44,7 @@ class ObjectTask:
         self._phrases = lexicon.of(queries)
 
     def loss(self, head: Head, picked: Tensor) -> Tensor:
-        assert isinstance(head, ServedHead)
+        assert head.recognition is not None
         batch = collate([self.clips[i] for i in picked], None, self._phrases.nouns.device)
         features = head.object_norm(batch.regions.features)
         names = head.recognition.encode(self._phrases)

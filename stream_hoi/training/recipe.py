@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
-from stream_hoi.card import ActionDesign, Design
+from stream_hoi.model.config import ActionDesign, Design
 from stream_hoi.settings import Settings, Versioned
 
 

@@ -10,18 +10,17 @@ from typing import TypeVar
 
 from torch import nn
 
-from stream_hoi.card import (
-    CARD_FILE,
-    FROZEN_FILE,
-    ActionCard,
-    ActionDesign,
-    Card,
-    model_fingerprint,
-)
 from stream_hoi.engine.pytorch import best_device
 from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged
-from stream_hoi.model.store import Frozen, Model
+from stream_hoi.model.config import (
+    CONFIG_FILE,
+    ActionConfig,
+    ActionDesign,
+    ModelConfig,
+    model_fingerprint,
+)
+from stream_hoi.model.store import FrozenWeights, Model
 from stream_hoi.progress import console
 from stream_hoi.queries import MAX_QUERIES, Query, parse_queries
 from stream_hoi.training import team
@@ -53,14 +52,14 @@ _FIRST_THRESHOLD = 0.3
 class _Run:
     """What the two kinds of head are trained from."""
 
-    start: Model | Frozen
+    start: Model | FrozenWeights
     corpus: Corpus
     recipe: Recipe
     work: Path
     backbone: nn.Module | None
 
     @property
-    def frozen(self) -> Frozen:
+    def frozen(self) -> FrozenWeights:
         return self.start.frozen if isinstance(self.start, Model) else self.start
 
     def validated(
@@ -131,7 +130,7 @@ def _follow(recipe: Recipe, data: Path, output: Path, parent: Path, ray: str | N
         tuning.layers if tuning else None,
     )
 
-    with staged(output / CARD_FILE) as partial:
+    with staged(output / CONFIG_FILE) as partial:
         model = (
             _actions(run, recipe.actions) if recipe.actions else _interactions(run, partial.parent)
         )
@@ -147,30 +146,30 @@ def _follow(recipe: Recipe, data: Path, output: Path, parent: Path, ray: str | N
 
 def _interactions(run: _Run, folder: Path) -> Model:
     known = run.start if isinstance(run.start, Model) else None
-    vocabulary = _vocabulary(run.recipe, run.corpus, known.card if known else None)
-    lexicon = Lexicon(corpus_queries(run.corpus), best_device())
-    taught, results, threshold = run.validated(
+    vocabulary = _vocabulary(run.recipe, run.corpus, known.config if known else None)
+    lexicon = Lexicon(run.frozen.backbone(), corpus_queries(run.corpus), best_device())
+    head, results, threshold = run.validated(
         lambda corpus, file: teach(run.start, corpus, lexicon, run.recipe, file, run.backbone),
-        lambda taught, corpus: validate(taught[0], corpus, lexicon),
-        known.card.threshold if known else _FIRST_THRESHOLD,
+        lambda head, corpus: validate(head, corpus, lexicon),
+        known.config.threshold if known else _FIRST_THRESHOLD,
     )
-    head, sizes = taught
     write_report(folder / REPORT_FILE, run.corpus, results, threshold)
     console.print(f"Threshold {threshold:g}. The model's {REPORT_FILE} shows how each class did.")
-    card = Card(
+    card = ModelConfig(
+        backbone=run.frozen.spec,
         design=head.design,
-        sizes=sizes,
+        sizes=head.sizes,
         vocabulary=vocabulary,
         threshold=threshold,
-        actions=known.card.actions if known else None,
+        actions=known.config.actions if known else None,
     )
     return Model(card, run.frozen, head, known.actions if known else None)
 
 
 def _actions(run: _Run, design: ActionDesign) -> Model:
     assert isinstance(run.start, Model)
-    card = ActionCard(design=design, labels=corpus_labels(run.corpus))
-    lexicon = Lexicon(name_queries(card.labels), best_device())
+    card = ActionConfig(design=design, labels=corpus_labels(run.corpus))
+    lexicon = Lexicon(run.frozen.backbone(), name_queries(card.labels), best_device())
     head, _, threshold = run.validated(
         lambda corpus, file: teach_actions(
             run.frozen, card, corpus, lexicon, run.recipe, file, run.backbone
@@ -180,14 +179,14 @@ def _actions(run: _Run, design: ActionDesign) -> Model:
     )
     card = card.model_copy(update={"threshold": threshold})
     return replace(
-        run.start, card=run.start.card.model_copy(update={"actions": card}), actions=head
+        run.start, config=run.start.config.model_copy(update={"actions": card}), actions=head
     )
 
 
 def _check_output(output: Path, overwrite: bool) -> None:
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. Name a folder for the model.")
-    if (output / CARD_FILE).exists() and not overwrite:
+    if (output / CONFIG_FILE).exists() and not overwrite:
         raise InputError(
             f"{output} already holds a model. Name another folder, or add --overwrite."
         )
@@ -208,14 +207,14 @@ def _announce(datasets: list[Dataset], *, notes: bool) -> None:
         )
 
 
-def _starting_point(root: Path, recipe: Recipe, parent: Path) -> Model | Frozen:
+def _starting_point(root: Path, recipe: Recipe, parent: Path) -> Model | FrozenWeights:
     if recipe.actions or not recipe.from_scratch:
         return Model.load(parent)
-    frozen = Frozen.read(parent / FROZEN_FILE)
+    frozen = FrozenWeights.load(parent)
     return calibrated(frozen, root / recipe.calibration.path) if recipe.calibration else frozen
 
 
-def _vocabulary(recipe: Recipe, corpus: Corpus, known: Card | None) -> tuple[str, ...]:
+def _vocabulary(recipe: Recipe, corpus: Corpus, known: ModelConfig | None) -> tuple[str, ...]:
     """The recipe's, or else what was taught followed by what was known."""
     queries: list[str | Query] = [*recipe.vocabulary]
     queries = queries or [*taught_phrases(corpus), *(known.vocabulary if known else ())]

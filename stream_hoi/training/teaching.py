@@ -8,11 +8,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from stream_hoi.card import Sizes
 from stream_hoi.errors import InputError
-from stream_hoi.model.head import Head
-from stream_hoi.model.served_head import ServedHead
-from stream_hoi.model.store import Frozen, Model
+from stream_hoi.model.heads.base import Head, TableKeys
+from stream_hoi.model.store import FrozenWeights, Model
 from stream_hoi.queries import Query
 from stream_hoi.training.batches import sample_regions
 from stream_hoi.training.corpus import Corpus
@@ -46,19 +44,20 @@ def taught_phrases(corpus: Corpus) -> list[Query]:
 
 
 def teach(
-    start: Model | Frozen,
+    start: Model | FrozenWeights,
     corpus: Corpus,
     lexicon: Lexicon,
     recipe: Recipe,
     checkpoint: Path,
     backbone: nn.Module | None = None,
-) -> tuple[Head, Sizes]:
+) -> Head:
     """Train a new head on the frozen half, or add a lesson to a model's head."""
     torch.manual_seed(recipe.seed)
     if isinstance(start, Model):
-        head, sizes = _continued(start, corpus, lexicon)
+        head = deepcopy(start.head)
+        head.prepare_fine_tuning(lexicon.of(taught_phrases(corpus)))
     else:
-        head, sizes = _new(start, corpus, lexicon, recipe)
+        head = _new(start, corpus, lexicon, recipe)
     head.to(lexicon.phrases.nouns.device)
 
     tasks: list[Task[Head]] = []
@@ -66,52 +65,32 @@ def teach(
     for part in corpus.parts:
         if not part.has_things:
             tasks += part.repeat * [LabelTask(part, lacking, lexicon, recipe)]
-        elif isinstance(start, Frozen) and isinstance(head, ServedHead):
+        elif isinstance(start, FrozenWeights) and head.recognition:
             tasks += part.repeat * [ObjectTask(part.dataset, part.clips, lexicon)]
         else:
             raise InputError(f"{part.dataset.name} has object boxes, which need --from-scratch.")
     prior = _prior(head, corpus, lexicon, recipe.loss)
     fit(head, tasks, prior, recipe, checkpoint, backbone)
-    return head, sizes
+    return head
 
 
-def _new(frozen: Frozen, corpus: Corpus, lexicon: Lexicon, recipe: Recipe) -> tuple[Head, Sizes]:
+def _new(frozen: FrozenWeights, corpus: Corpus, lexicon: Lexicon, recipe: Recipe) -> Head:
     phrases = taught_phrases(corpus)
     with_verbs = [*phrases, *layout_queries(corpus.layouts)]
     verbs = list({query.verb: query for query in with_verbs if query.verb != ANY_VERB}.values())
     nouns = [query for part in corpus.parts for query in object_queries(part.dataset)]
-    sizes = Sizes(verbs=len(verbs), nouns=len(nouns), lessons=(len(phrases),))
-    head = frozen.new_head(recipe.design, sizes.model_copy(update={"lessons": ()}))
-    if isinstance(head, ServedHead):
-        head.by_verb.set_keys(lexicon.of(verbs))
-        head.layout.verbs.set_keys(lexicon.of(verbs))
-        head.recognition.known.set_keys(lexicon.of(nouns))
-        head.add_lesson(len(phrases)).set_keys(lexicon.of(phrases))
-    head.fit_statistics(sample_regions([clip for part in corpus.parts for clip in part.clips]))
-    return head, sizes
-
-
-def _continued(model: Model, corpus: Corpus, lexicon: Lexicon) -> tuple[Head, Sizes]:
-    head, sizes = deepcopy(model.head), model.card.sizes
-    if isinstance(head, ServedHead):
-        phrases = taught_phrases(corpus)
-        head.requires_grad_(False).add_lesson(len(phrases)).set_keys(lexicon.of(phrases))
-        sizes = sizes.model_copy(update={"lessons": (*sizes.lessons, len(phrases))})
-    return head, sizes
+    keys = TableKeys(lexicon.of(verbs), lexicon.of(nouns), lexicon.of(phrases))
+    head = frozen.new_head(recipe.design, keys.sizes)
+    head.initialise(sample_regions([clip for part in corpus.parts for clip in part.clips]), keys)
+    return head
 
 
 def _prior(head: Head, corpus: Corpus, lexicon: Lexicon, weights: Weights) -> Callable[[], Tensor]:
     """What is asked of the head whatever the batch: small probes, and plausible layouts."""
-    if not isinstance(head, ServedHead):
-        return lambda: torch.zeros(())
-    layouts = LayoutPrior(corpus.layouts, lexicon) if corpus.layouts else None
+    layouts = LayoutPrior(corpus.layouts, lexicon) if corpus.layouts and head.layout else None
 
     def loss() -> Tensor:
-        total = layouts.loss(head.layout) if layouts else torch.zeros(())
-        if weights.scenery or weights.appearance:
-            rows = head.in_training()
-            looks = sum(probe.square().sum() for probe in (rows.person, rows.thing, rows.pair))
-            total = total + weights.scenery * rows.scene.square().sum() + weights.appearance * looks
-        return total
+        total = head.regulariser(scenery=weights.scenery, appearance=weights.appearance)
+        return total + layouts.loss(head.layout) if layouts and head.layout else total
 
     return loss

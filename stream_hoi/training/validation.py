@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from stream_hoi.engine.records import Detections, EncodedQueries
-from stream_hoi.model.head import Head
+from stream_hoi.model.heads.base import Head
 from stream_hoi.model.network import detect
 from stream_hoi.pipeline.candidates import in_pixels, rank
 from stream_hoi.results import MAX_CANDIDATES

@@ -7,9 +7,9 @@ import torch
 
 import media
 from programs import COMMAND, Program, RayNode, eventually, json_lines, stream_hoi
-from stream_hoi.card import DEFAULT_MODEL, FROZEN_FILE
 from stream_hoi.files import cache_folder
-from stream_hoi.model.store import Frozen
+from stream_hoi.model.config import DEFAULT_MODEL
+from stream_hoi.model.store import FrozenWeights
 from stream_hoi.training.examples import Example
 from stream_hoi.training.frozen import feature_cache
 
@@ -64,7 +64,7 @@ def test_features_from_a_cluster_are_those_of_this_machine(head, clip, tmp_path,
 
     (broken := tmp_path / "broken.mp4").write_text("not a video")
     examples = [Example(clip, ()), Example(clip, (), start=0.5), Example(broken, ())]
-    frozen = Frozen.read(DEFAULT_MODEL / FROZEN_FILE)
+    frozen = FrozenWeights.load(DEFAULT_MODEL)
     own = features(None)
     assert len(own) == 2
     torch.testing.assert_close(features(head.address), own, atol=0.05, rtol=0)

@@ -14,7 +14,7 @@ import urllib3
 import media
 from programs import RayNode, Server, eventually, until
 from stream_hoi import Client, Coded, InputError, ServerError
-from stream_hoi.card import DEFAULT_MODEL
+from stream_hoi.model.config import DEFAULT_MODEL
 from stream_hoi.server.remote.host import WINDOW
 
 QUERY = media.PHOTOGRAPHING

@@ -46,13 +46,13 @@ def machine(monkeypatch):
     def describe(capability, library):
         name, version = library.split()
         trt = SimpleNamespace(__name__=name, __version__=version)
-        monkeypatch.setattr(cuda, "_first_gpu", lambda: ("Card", capability))
+        monkeypatch.setattr(cuda, "_first_gpu", lambda: ("ModelConfig", capability))
         monkeypatch.setattr(cuda, "is_installed", lambda: True)
         monkeypatch.setattr(plan, "is_installed", lambda: True)
         monkeypatch.setattr(plan, "library", lambda: trt)
         monkeypatch.setattr(torch.version, "cuda", "13.0")
         monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-        monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Card")
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "ModelConfig")
         monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
         monkeypatch.setattr(torch.cuda, "get_arch_list", CUDA_13.split)
 
@@ -85,7 +85,7 @@ def test_an_old_gpu_is_left_for_the_cpu_with_a_reason(machine, caplog, capabilit
     machine(capability, library)
     assert _best_runtime() not in ("tensorrt", "pytorch")
     assert best_device().type == "cpu"
-    assert f"{library} has no kernels for this Card" in caplog.text
+    assert f"{library} has no kernels for this ModelConfig" in caplog.text
     assert caplog.text.count("Running on the CPU") == 1
 
 

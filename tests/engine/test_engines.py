@@ -12,10 +12,10 @@ import pytest
 import media
 from programs import stream_hoi
 from stream_hoi import Detector, EngineError, InputError, Raw
-from stream_hoi.card import DEFAULT_MODEL, HEAD_FILE
 from stream_hoi.engine.build import build
 from stream_hoi.engine.loading import load_engine
 from stream_hoi.engine.manifest import Profile
+from stream_hoi.model.config import DEFAULT_MODEL, HEAD_FILE
 from stream_hoi.pipeline.analyser import Analyser, run_together
 from stream_hoi.pipeline.brief import Brief
 from stream_hoi.pipeline.options import Options

@@ -17,10 +17,10 @@ import numpy as np
 import pytest
 
 from stream_hoi import EngineError
-from stream_hoi.card import DEFAULT_MODEL, Card
 from stream_hoi.engine import cuda, plan
 from stream_hoi.engine.manifest import TENSORRT, Manifest
 from stream_hoi.engine.tensorrt import TensorRtRuntime
+from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
 from stream_hoi.video import hardware
 
 
@@ -155,7 +155,7 @@ def driver(monkeypatch):
 
 def load(folder, content=b"plan"):
     (file := folder / "model.plan").write_bytes(content)
-    card = Card.of(DEFAULT_MODEL)
+    card = ModelConfig.of(DEFAULT_MODEL)
     return TensorRtRuntime(
         file, Manifest(card=card, profile=TENSORRT, entry_width=1, builder="tensorrt 10")
     )

@@ -7,16 +7,14 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from stream_hoi.card import ActionDesign, ActionLabels
 from stream_hoi.grid import FLOW
-from stream_hoi.model.actions.head import ActionHead
-from stream_hoi.model.actions.objectives import OBJECTIVES
-from stream_hoi.model.actions.proposals import Proposals, offsets_to, shifted
-from stream_hoi.model.actions.streams import Appearance, Motion
-from stream_hoi.model.backbone import ImageTower
-from stream_hoi.model.perception import Perception
-from stream_hoi.model.regions import RegionFinder
+from stream_hoi.model.config import ActionDesign, ActionLabels
+from stream_hoi.model.heads.actions.head import ActionHead
+from stream_hoi.model.heads.actions.objectives import OBJECTIVES
+from stream_hoi.model.heads.actions.proposals import Proposals, offsets_to, shifted
+from stream_hoi.model.heads.actions.streams import Appearance, Motion
 from stream_hoi.training.actions import losses
+from toy_backbone import TOY, random_regions
 
 LABELS = ActionLabels(
     objects=("car", "dog"), actions=("eat", "roll"), pairs=((0, 1), (1, 0), (1, 1))
@@ -40,8 +38,10 @@ def test_output_counts_are_those_of_table_1(objective, outputs, millions):
 
 
 def classification(objective, odds, thing, action):
-    beliefs = OBJECTIVES[objective](LABELS)(torch.tensor(odds).log(), torch.zeros(3))
-    return (losses.object_loss(beliefs, thing) + losses.action_loss(beliefs, thing, action)).item()
+    log_probs = OBJECTIVES[objective](LABELS)(torch.tensor(odds).log(), torch.zeros(3))
+    return (
+        losses.object_loss(log_probs, thing) + losses.action_loss(log_probs, thing, action)
+    ).item()
 
 
 def test_equation_2_multitask():
@@ -85,12 +85,7 @@ def test_a_proposal_s_box_counts_only_where_there_is_an_object():
 
 @pytest.fixture(scope="module")
 def regions():
-    torch.manual_seed(0)
-    with torch.no_grad():
-        patches = torch.randint(256, (2, 64, 3072), dtype=torch.uint8)
-        return Perception(ImageTower(depth=1), RegionFinder(6))(
-            patches, torch.arange(64).expand(2, -1)
-        )
+    return random_regions(2)[0]
 
 
 @pytest.mark.parametrize(
@@ -104,8 +99,9 @@ def regions():
     ],
 )
 def test_every_stream_proposes_and_has_its_say(regions, design, boxes, sees_motion):
+    torch.manual_seed(0)
     head = (
-        ActionHead(ActionDesign(**design), LABELS, regions.scene.shape[1])
+        ActionHead(ActionDesign(**design), LABELS, TOY, regions.scene.shape[1])
         .requires_grad_(False)
         .eval()
     )

@@ -2,15 +2,15 @@
 
 import pytest
 import torch
+from torch.nn.functional import normalize
 from torch.testing import assert_close
 
-from stream_hoi.card import Design, Sizes, WindowSpec
-from stream_hoi.model.backbone import ImageTower
-from stream_hoi.model.perception import Perception
+from stream_hoi.model.config import Design, Sizes, WindowSpec
+from stream_hoi.model.heads.base import TableKeys
 from stream_hoi.model.phrases import Phrases
-from stream_hoi.model.regions import RegionFinder, Regions
-from stream_hoi.model.store import Frozen
+from stream_hoi.model.regions import Regions
 from stream_hoi.pipeline.window import Window, causal_visibility
+from toy_backbone import TOY, random_regions
 
 TIMES = [0, 0.1, 0.5, 0.6, 1.0, 1.4, 1.9, 2.3, 5.0, 5.5]
 SPEC = WindowSpec(entries=3, seconds=1.5)
@@ -18,20 +18,21 @@ SPEC = WindowSpec(entries=3, seconds=1.5)
 
 @pytest.fixture(scope="module")
 def regions():
-    torch.manual_seed(0)
-    patches = torch.randint(256, (len(TIMES), 64, 3072), dtype=torch.uint8)
-    with torch.no_grad():
-        perception = Perception(ImageTower(depth=1), RegionFinder(6))
-        return perception(patches, torch.arange(64).expand(len(TIMES), -1))
+    return random_regions(len(TIMES))[0]
+
+
+def random_phrases(count):
+    return Phrases(*normalize(torch.randn(3, count, TOY.embedding_width), dim=-1))
 
 
 def random_head(regions, **design):
     torch.manual_seed(0)
-    head = Frozen(RegionFinder(6), {}).new_head(Design(window=SPEC, **design), Sizes())
-    head.requires_grad_(False).eval().fit_statistics(regions)
+    keys = TableKeys(*map(random_phrases, (2, 2, 2)))
+    head = random_regions(1)[1].new_head(Design(window=SPEC, **design), keys.sizes)
+    head.requires_grad_(False).eval().initialise(regions, keys)
     for parameter in head.parameters():
-        parameter += 0.03 * torch.randn_like(parameter)
-    return head, head.encode(Phrases(*torch.randn(3, 4, 512) / 512**0.5))
+        parameter += 0.1 * torch.randn_like(parameter)
+    return head, head.encode(random_phrases(4))
 
 
 def whole_clip(head, queries, regions, visible):
@@ -70,3 +71,22 @@ def test_only_the_served_score_falls_in_an_empty_room(regions):
         for score in ("served", "paper")
     )
     assert served < 1e-4 < 1e-2 < paper
+
+
+def test_fine_tuning_trains_and_regularises_only_a_new_adapter(regions):
+    head, _ = random_head(regions)
+    head.prepare_fine_tuning(random_phrases(3))
+    (trained,) = (weight for weight in head.parameters() if weight.requires_grad)
+    assert (len(trained), head.sizes.adapters) == (3, (2, 3))
+    assert head.regulariser(scenery=1, appearance=1) == 0
+    trained.data.fill_(2)
+    assert head.regulariser(scenery=0.5, appearance=0) == 0.5 * 3 * 4 * regions.scene.shape[1]
+
+
+def test_regions_and_heads_follow_the_spec_s_patch_grid_and_widths():
+    changes = {"patch": 8, "grid": 10, "feature_width": 12, "embedding_width": 20}
+    regions, frozen = random_regions(2, TOY.model_copy(update=changes))
+    assert regions.person_mask.shape == (2, 20, 20)
+    head = frozen.new_head(Design(), Sizes()).eval()
+    queries = head.encode(Phrases(*torch.randn(3, 4, 20)))
+    assert whole_clip(head, queries, regions, torch.ones(2, 2)).shape == (2, 8, 48, 4)

@@ -8,10 +8,10 @@ from torch import nn
 from torch.testing import assert_close
 from torchvision.ops import roi_align
 
-from stream_hoi.model.context import KEY, TemporalContext
-from stream_hoi.model.head import WIDTH
-from stream_hoi.model.human_guided import HumanGuide, pool_boxes
-from stream_hoi.model.paper_head import Fusion, log_confidence
+from stream_hoi.model.heads.base import WIDTH
+from stream_hoi.model.heads.context import KEY, TemporalContext
+from stream_hoi.model.heads.human_guided import HumanGuide, pool_boxes
+from stream_hoi.model.heads.paper import Fusion, log_confidence
 from stream_hoi.model.phrases import Phrases, Table
 
 
@@ -74,7 +74,7 @@ def test_the_paper_s_confidence():
 
 def test_a_table_answers_only_for_words_like_its_keys():
     words = torch.eye(512)[:2]
-    table = Table(1, 1, by_verb=True, by_noun=True)
+    table = Table(1, 512, 1, by_verb=True, by_noun=True)
     table.set_keys(Phrases(words[:1], words[:1], words[:1]))
     table.rows.fill_(3)
     assert_close(table(words[[0, 0, 1]], words[[0, 1, 0]]), torch.tensor([[3.0], [0.0], [0.0]]))

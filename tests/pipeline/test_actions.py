@@ -8,7 +8,7 @@ import pytest
 
 import media
 from stream_hoi import Client, InputError, Raw
-from stream_hoi.card import ActionCard
+from stream_hoi.model.config import ActionConfig
 from stream_hoi.pipeline.actors import Sightings, resolve
 from stream_hoi.pipeline.masks import segment
 from stream_hoi.pipeline.options import Options
@@ -70,7 +70,7 @@ def test_what_the_head_cannot_answer_is_named(detector, settings, complaint):
 
 def test_a_plain_verb_covers_its_variants_and_an_untaught_actor_picks_among_plain_actions():
     actions, pairs = ("none", "run", "walk", "walk dog"), ((0, 0), (1, 1), (1, 2), (1, 3))
-    card = ActionCard(
+    card = ActionConfig(
         design={}, labels={"objects": ("dog", "person"), "actions": actions, "pairs": pairs}
     )
     found = Sightings(None, np.array([0.5]), None, np.array([[0, 0.15, 0.05, 0.8]]), None)

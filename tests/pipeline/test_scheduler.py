@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from stream_hoi import EngineError
-from stream_hoi.card import DEFAULT_MODEL, Card
 from stream_hoi.engine.manifest import TENSORRT, Manifest
 from stream_hoi.engine.records import Detections, EncodedQueries
+from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
 from stream_hoi.pipeline import scheduler as scheduling
 from stream_hoi.pipeline.options import Options
 from stream_hoi.queries import parse_queries
@@ -20,7 +20,9 @@ class FlakyEngine:
     lanes = 2
 
     def __init__(self):
-        self.manifest = Manifest(card=Card.of(DEFAULT_MODEL), profile=TENSORRT, entry_width=1)
+        self.manifest = Manifest(
+            card=ModelConfig.of(DEFAULT_MODEL), profile=TENSORRT, entry_width=1
+        )
         self.fails, self.runs = True, threading.Semaphore(0)
 
     def encode(self, _):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_hoi.card import WindowSpec
+from stream_hoi.model.config import WindowSpec
 from stream_hoi.pipeline.window import causal_visibility
 
 SPEC = WindowSpec(entries=4, seconds=2.0)

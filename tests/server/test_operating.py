@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import media
 from programs import Server, eventually, json_lines, stream_hoi
 from stream_hoi import Client, InputError, ServerError
-from stream_hoi.card import CARD_FILE, DEFAULT_MODEL
+from stream_hoi.model.config import CONFIG_FILE, DEFAULT_MODEL
 from stream_hoi.server.config import Config
 
 QUERY = media.PHOTOGRAPHING
@@ -110,7 +110,7 @@ def test_a_model_is_swapped_under_a_running_stream_and_a_bad_one_is_refused(tmp_
         results = client.subscribe("door")
         eventually(client.search)
         stream_hoi("reload", "--server", server.address)
-        (model / CARD_FILE).unlink()
+        (model / CONFIG_FILE).unlink()
         with pytest.raises(ServerError, match="not a model folder"):
             client.reload()
         last = client.describe().cameras[0].frames

@@ -11,7 +11,7 @@ from pycocotools import mask as coco
 
 import media
 from stream_hoi import Mask, Relationship
-from stream_hoi.card import ActionLabels
+from stream_hoi.model.config import ActionLabels
 from stream_hoi.pipeline.actors import Sightings, relate
 from stream_hoi.training.actions.metrics import (
     Seen,

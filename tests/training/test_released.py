@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import save_file
 from torch.testing import assert_close
 
-from stream_hoi.model.backbone import Tokens
+from stream_hoi.model.backbones.base import Tokens
 from stream_hoi.model.phrases import Phrases
 from stream_hoi.model.store import Model
 from stream_hoi.training.recipe import Recipe

@@ -13,8 +13,8 @@ from safetensors.torch import load_file
 import media
 from programs import Program, json_lines, stream_hoi, torchrun, train
 from stream_hoi import Detector
-from stream_hoi.card import DEFAULT_MODEL, FROZEN_FILE, HEAD_FILE, Card
-from stream_hoi.model.store import Frozen
+from stream_hoi.model.config import DEFAULT_MODEL, HEAD_FILE, ModelConfig
+from stream_hoi.model.store import FrozenWeights
 from stream_hoi.training.recipe import Recipe
 
 FOLDER = Path(__file__).parents[2] / "training"
@@ -63,7 +63,7 @@ def test_it_shows_its_reading_names_what_it_skips_and_writes_a_report(trained):
     report = (model / "report.html").read_text()
     assert all(f"<h3>{query}</h3>" in report for query in TAUGHT)
     assert "data:image/jpeg" in report
-    assert list(Card.of(model).vocabulary[:2]) == TAUGHT
+    assert list(ModelConfig.of(model).vocabulary[:2]) == TAUGHT
 
 
 def test_the_folder_detects_and_evaluates_what_was_taught(trained, tmp_path):
@@ -172,7 +172,7 @@ def test_an_action_head_trains_from_labels_with_a_layer_of_the_backbone(clips, t
     train("--data", tmp_path / "actions.csv", "--output", tmp_path / "model", "--recipe", recipe)
 
     tuned, original = (
-        Frozen.read(m / FROZEN_FILE).perception().tower for m in (tmp_path / "model", DEFAULT_MODEL)
+        FrozenWeights.load(m).region_encoder().tower for m in (tmp_path / "model", DEFAULT_MODEL)
     )
     moved = [
         not torch.equal(a.expand.weight, b.expand.weight)

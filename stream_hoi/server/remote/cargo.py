@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from stream_hoi.card import DEFAULT_MODEL, MODEL_FILES, Card
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.loading import load_engine
 from stream_hoi.errors import EngineError
 from stream_hoi.files import fingerprint, stamp
+from stream_hoi.model.config import DEFAULT_MODEL, MODEL_FILES, ModelConfig
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Cargo:
             raise EngineError(f"The engine {path} does not exist.")
         if path.is_file():
             return cls(path.resolve(), runtime)
-        Card.of(path)
+        ModelConfig.of(path)
         return cls({name: (path / name).read_bytes() for name in MODEL_FILES}, runtime)
 
     @property

@@ -3,25 +3,27 @@
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, smooth_l1_loss
 
-from stream_hoi.model.actions.objectives import Beliefs
-from stream_hoi.model.actions.proposals import Proposals, offsets_to
+from stream_hoi.model.heads.actions.objectives import LogProbabilities
+from stream_hoi.model.heads.actions.proposals import Proposals, offsets_to
 
 UNKNOWN = -1
 
 
-def object_loss(beliefs: Beliefs, objects: Tensor) -> Tensor:
+def object_loss(log_probs: LogProbabilities, objects: Tensor) -> Tensor:
     """-log p(o)."""
-    return -beliefs.objects.gather(-1, objects[..., None])[..., 0]
+    return -log_probs.objects.gather(-1, objects[..., None])[..., 0]
 
 
-def action_loss(beliefs: Beliefs, objects: Tensor, actions: Tensor) -> Tensor:
+def action_loss(log_probs: LogProbabilities, objects: Tensor, actions: Tensor) -> Tensor:
     """-log p(a | o), which with `object_loss` makes equations 2, 3 and 4.
 
     It is zero where the action is UNKNOWN, which makes equation 7.
     """
-    kinds, width = beliefs.actions.shape[-2:]
+    kinds, width = log_probs.actions.shape[-2:]
     cells = objects.clamp(max=kinds - 1) * width + actions.clamp(min=0)
-    return -beliefs.actions.flatten(-2).gather(-1, cells[..., None])[..., 0] * (actions != UNKNOWN)
+    return -log_probs.actions.flatten(-2).gather(-1, cells[..., None])[..., 0] * (
+        actions != UNKNOWN
+    )
 
 
 def regression(offsets: Tensor, boxes: Tensor, truth: Tensor, objects: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.boxes import pairwise_iou
-from stream_hoi.card import ActionLabels
+from stream_hoi.model.config import ActionLabels
 from stream_hoi.pipeline.actors import Sightings
 from stream_hoi.pipeline.masks import segment
 from stream_hoi.training.actions.metrics import (
@@ -73,20 +73,21 @@ class MaskTally:
             for among, pairs in {"of those detected": detected, "of all": self._overlaps}.items()
             for column, name in enumerate(("mask", "filled box"))
         }
-        views = {"object": slice(1), "action": slice(1, 2), "pair": slice(2)}
+        outputs = {"object": slice(1), "action": slice(1, 2), "pair": slice(2)}
         acting = any(action for (_, action), _ in self._pixels)
-        for view in views if acting else ["object"]:
+        for output in outputs if acting else ["object"]:
             results |= {
-                f"{view} {k}": v for k, v in segmentation(self._confusion(views[view])).items()
+                f"{output} {k}": v
+                for k, v in segmentation(self._confusion(outputs[output])).items()
             }
         return results
 
-    def _confusion(self, view: slice) -> NDArray[np.integer]:
+    def _confusion(self, output: slice) -> NDArray[np.integer]:
         """An object of a kind that the data set does not outline counts as background."""
         cells = Counter[tuple[str, str]]()
         for (true, given), count in self._pixels.items():
             shown = given if given[0] in self._kinds else ("", "")
-            cells[":".join(true[view]), ":".join(shown[view])] += count
+            cells[":".join(true[output]), ":".join(shown[output])] += count
         names = sorted({name for cell in cells for name in cell})
         return np.array([[cells[row, column] for column in names] for row in names])
 

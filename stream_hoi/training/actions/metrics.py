@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.boxes import Array, enclosing, pairwise_iou
-from stream_hoi.card import ActionLabels
+from stream_hoi.model.config import ActionLabels
 from stream_hoi.pipeline.actors import Sightings
 from stream_hoi.results import Relationship
 from stream_hoi.training.examples import Example, Relation, Thing

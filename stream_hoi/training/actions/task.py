@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from stream_hoi.card import ActionLabels
 from stream_hoi.model import geometry
-from stream_hoi.model.actions.head import ActionHead, Pass, Roles, Verdict
-from stream_hoi.model.actions.proposals import Proposals
+from stream_hoi.model.config import ActionLabels
+from stream_hoi.model.heads.actions.head import ActionHead, ClassifierOutput, NetworkOutput, Roles
+from stream_hoi.model.heads.actions.proposals import Proposals
 from stream_hoi.model.regions import take
 from stream_hoi.model.transformer import MASKED
 from stream_hoi.training.actions import losses
@@ -49,7 +49,7 @@ class ActionTask:
         flow, numbers = batch.motion()
         if torch.rand(()) < 0.5:  # The same motion the other way is the same action.
             flow[:, 0] *= -1
-        truth, passes = self._truth(batch, numbers, head), head.passes(batch.regions, flow)
+        truth, passes = self._truth(batch, numbers, head), head.run_networks(batch.regions, flow)
         sighted = [
             1.0 if s == "rgb" else flow.flatten(1).any(1)[:, None] for s in head.design.streams
         ]
@@ -58,8 +58,8 @@ class ActionTask:
         for index, done in enumerate(passes):
             for proposals, counts in zip(done.proposals, sighted, strict=True):
                 total = total + (self._proposals(proposals, truth) * counts).sum()
-            for verdict in done.verdicts:
-                objects, actions, boxes = self._regions(verdict, done.boxes, truth, alone=index > 0)
+            for output in done.classified:
+                objects, actions, boxes = self._regions(output, done.boxes, truth, alone=index > 0)
                 both = (objects + actions,) if len(passes) == 1 else (objects, actions)
                 total = total + both[index] + boxes
         return total / len(flow)
@@ -95,27 +95,29 @@ class ActionTask:
         return losses.proposal(proposals, take(truth.boxes, which), positive) * weights
 
     def _regions(
-        self, verdict: Verdict, boxes: Tensor, truth: Truth, *, alone: bool
+        self, output: ClassifierOutput, boxes: Tensor, truth: Truth, *, alone: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The object, action and regression losses. `alone` is a network that sees no objects."""
         best, which = geometry.iou(boxes[:, :, None], truth.boxes[:, None]).max(-1)
         objects, actions = truth.objects.gather(1, which), truth.actions.gather(1, which)
-        positive, beliefs = best >= _SAME, verdict.beliefs
+        positive, log_probs = best >= _SAME, output.log_probs
         share = positive / positive.sum(1, keepdim=True).clamp(min=1).sqrt()
 
-        unboxed = beliefs.objects.masked_fill(~self._left_out.to(boxes.device), MASKED)
+        unboxed = log_probs.objects.masked_fill(~self._left_out.to(boxes.device), MASKED)
         by_object = torch.where(
-            positive, losses.object_loss(beliefs, objects), -unboxed.logsumexp(-1)
+            positive, losses.object_loss(log_probs, objects), -unboxed.logsumexp(-1)
         )
         # An object without a box may be doing anything, so only sure background does nothing.
-        nothing = -beliefs.actions[..., -1, -1] * (
-            1 if alone else beliefs.objects[..., -1].exp().detach()
+        nothing = -log_probs.actions[..., -1, -1] * (
+            1 if alone else log_probs.objects[..., -1].exp().detach()
         )
-        by_action = share * losses.action_loss(beliefs, objects, actions) + ~positive * nothing / 16
-        moved = losses.regression(verdict.offsets, boxes, take(truth.boxes, which), objects)
+        by_action = (
+            share * losses.action_loss(log_probs, objects, actions) + ~positive * nothing / 16
+        )
+        moved = losses.regression(output.offsets, boxes, take(truth.boxes, which), objects)
         return by_object.sum() / 4, by_action.sum(), 4 * (share * moved).sum()
 
-    def _roles(self, roles: Roles, done: Pass, batch: Batch) -> Tensor:
+    def _roles(self, roles: Roles, done: NetworkOutput, batch: Batch) -> Tensor:
         total = done.boxes.new_zeros(())
         for row, owner in enumerate(batch.owners.tolist()):
             if relations := (clip := batch.clips[owner]).example.relations:
@@ -126,7 +128,7 @@ class ActionTask:
                 )
                 overlap, region = geometry.iou(boxes[:, None], done.boxes[row]).max(1)
                 said = roles(
-                    _one_hot(kinds, self._labels), boxes, done.verdicts[0].fused[row, region]
+                    _one_hot(kinds, self._labels), boxes, done.classified[0].fused[row, region]
                 )
                 total = total - (said.gather(1, parts.long())[:, 0] * (overlap >= _SAME)).mean()
         return total

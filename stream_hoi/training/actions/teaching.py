@@ -11,12 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from stream_hoi.card import ActionCard, ActionLabels
 from stream_hoi.engine.records import Actors
 from stream_hoi.errors import InputError
-from stream_hoi.model.actions.head import ActionHead
-from stream_hoi.model.actions.streams import Appearance
-from stream_hoi.model.store import Frozen
+from stream_hoi.model.config import ActionConfig, ActionLabels
+from stream_hoi.model.heads.actions.head import ActionHead
+from stream_hoi.model.store import FrozenWeights
 from stream_hoi.pipeline.actors import IDLE, sight
 from stream_hoi.queries import Query
 from stream_hoi.training.actions.metrics import Seen, measure_actions
@@ -53,8 +52,8 @@ def name_queries(labels: ActionLabels) -> list[Query]:
 
 
 def teach_actions(
-    frozen: Frozen,
-    card: ActionCard,
+    frozen: FrozenWeights,
+    card: ActionConfig,
     corpus: Corpus,
     lexicon: Lexicon,
     recipe: Recipe,
@@ -63,11 +62,7 @@ def teach_actions(
 ) -> ActionHead:
     torch.manual_seed(recipe.seed)
     head, names = frozen.new_action_head(card), lexicon.of(name_queries(card.labels)).nouns
-    head.names.copy_(names)
-    sample = sample_regions([clip for part in corpus.parts for clip in part.clips])
-    for module in head.modules():
-        if isinstance(module, Appearance):
-            module.fit_statistics(sample)
+    head.initialise(sample_regions([clip for part in corpus.parts for clip in part.clips]), names)
     head.to(names.device)
 
     tasks = [t for p in corpus.parts for t in p.repeat * [ActionTask(p, card.labels, recipe)]]

@@ -4,17 +4,18 @@ from importlib.resources import files
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from stream_hoi.errors import EngineError
 from stream_hoi.files import fingerprint
+from stream_hoi.model.backbones.spec import OWLVIT, BackboneSpec
 from stream_hoi.settings import Settings, Versioned
 
 DEFAULT_MODEL = Path(str(files("stream_hoi") / "default_model"))
-CARD_FILE = "model.json"
+CONFIG_FILE = "model.json"
 HEAD_FILE = "head.safetensors"
 FROZEN_FILE = "frozen.safetensors"
-MODEL_FILES = (CARD_FILE, HEAD_FILE, FROZEN_FILE)
+MODEL_FILES = (CONFIG_FILE, HEAD_FILE, FROZEN_FILE)
 
 
 class WindowSpec(Settings):
@@ -25,7 +26,7 @@ class WindowSpec(Settings):
 
 
 class Design(Settings):
-    """The choices that shape a head."""
+    """The choices that shape an interaction head."""
 
     score: Literal["served", "paper"] = "served"
     attention: Literal["concatenate", "add"] = "concatenate"
@@ -39,7 +40,10 @@ class Sizes(Settings):
 
     verbs: int = 0
     nouns: int = 0
-    lessons: tuple[int, ...] = ()
+    adapters: tuple[int, ...] = Field(
+        default=(), validation_alias=AliasChoices("adapters", "lessons")
+    )
+    """One table of phrases for each training run. Format 1 calls them lessons."""
 
 
 class ActionDesign(Settings):
@@ -51,6 +55,8 @@ class ActionDesign(Settings):
 
 
 class ActionLabels(Settings):
+    """The classes of an action head."""
+
     objects: tuple[str, ...]
     actions: tuple[str, ...]
     pairs: tuple[tuple[int, int], ...]
@@ -58,20 +64,26 @@ class ActionLabels(Settings):
     predicates: tuple[str, ...] = ()
 
 
-class ActionCard(Settings):
+class ActionConfig(Settings):
+    """The part of a model's configuration that describes its action head."""
+
     design: ActionDesign
     labels: ActionLabels
     threshold: float = Field(default=0.4, gt=0, lt=1)
 
 
-class Card(Versioned):
-    FORMAT: ClassVar[int] = 1
+class ModelConfig(Versioned):
+    """A model's `model.json`: its backbone, the shape of its heads, and its defaults."""
 
+    FORMAT: ClassVar[int] = 2
+
+    backbone: BackboneSpec = OWLVIT
+    """Format 1 names none."""
     design: Design
     sizes: Sizes
     vocabulary: tuple[str, ...] = Field(min_length=1)
     threshold: float = Field(gt=0, lt=1)
-    actions: ActionCard | None = None
+    actions: ActionConfig | None = None
 
     @classmethod
     def of(cls, model: Path) -> Self:
@@ -80,7 +92,7 @@ class Card(Versioned):
                 f"{model} is not a model folder: it lacks {', '.join(missing)}. "
                 "Make one with 'python -m stream_hoi.training', which also resumes a stopped run."
             )
-        return cls.read(model / CARD_FILE)
+        return cls.read(model / CONFIG_FILE)
 
 
 def model_fingerprint(model: Path) -> str:

@@ -6,19 +6,19 @@ them apart from each other. This score starts from absolute evidence and is abou
     score = P(person) * sigmoid(a log P(object) + b log P(layout fits) + appearance + rivalry)
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from stream_hoi.card import Design, Sizes
-from stream_hoi.model.backbone import EMBEDDING, FEATURES
-from stream_hoi.model.context import TemporalContext
-from stream_hoi.model.head import WIDTH, Head, Scores
-from stream_hoi.model.layout import CODE, Layout
+from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.config import Design, Sizes
+from stream_hoi.model.heads.base import WIDTH, Head, Scores, TableKeys
+from stream_hoi.model.heads.context import TemporalContext
+from stream_hoi.model.heads.layout import CODE, Layout
+from stream_hoi.model.heads.recognition import Recognition
 from stream_hoi.model.phrases import Phrases, Table
-from stream_hoi.model.recognition import Recognition
 from stream_hoi.model.regions import PEOPLE, Regions
 
 _PAIR = 32
@@ -27,7 +27,7 @@ _SOFTNESS = 0.5  # Of the maximum over pairs that says whether a frame shows a q
 # Object, layout and person evidence; the whole phrase; rival objects; rival people; a bias.
 _UNTRAINED_WEIGHTS = (0.8, 0.8, 0.0, 0.0, 0.3, 0.3, 1.0)
 
-# What was taught gains evidence that a new phrase cannot. This many logits give the best F1 at the
+# A trained phrase gains evidence that a new phrase cannot. This many logits give the best F1 at the
 # usual threshold, on training images of classes that were held out.
 _NOVELTY = 1.5
 
@@ -35,7 +35,7 @@ _NOVELTY = 1.5
 _LAYOUT_GAIN, _PROBE_GAIN = 0.1, 0.03
 
 
-class Learned(NamedTuple):
+class Probes(NamedTuple):
     """What a query can learn: weights of the evidence, then a linear probe on each appearance."""
 
     weights: Tensor
@@ -47,51 +47,74 @@ class Learned(NamedTuple):
 
 
 class ServedHead(Head):
-    def __init__(self, design: Design, sizes: Sizes, scene: int, everyday: Tensor) -> None:
-        super().__init__(design, scene)
+    """Scores each pair of a person and an object from absolute evidence, with weights by query."""
+
+    recognition: Recognition
+    layout: Layout
+
+    def __init__(
+        self, design: Design, sizes: Sizes, spec: BackboneSpec, scene: int, everyday: Tensor
+    ) -> None:
+        super().__init__(design, sizes, spec, scene)
+        features, self._embedding = spec.feature_width, spec.embedding_width
         self.context = TemporalContext(scene, value=nn.Identity())
-        self.recognition = Recognition(sizes.nouns, everyday)
-        self.layout = Layout(sizes.verbs)
+        self.recognition = Recognition(spec, sizes.nouns, everyday)
+        self.layout = Layout(spec, sizes.verbs)
         self.pair_person = nn.Linear(WIDTH, _PAIR)
         self.pair_object = nn.Linear(WIDTH, _PAIR)
         self.pair_layout = nn.Linear(CODE, _PAIR)
 
-        self._probes = [len(_UNTRAINED_WEIGHTS), _PAIR, CODE, 2 * FEATURES, FEATURES, scene]
-        self.shared = nn.Parameter(torch.zeros(sum(self._probes)))
-        self.by_verb = Table(sizes.verbs, sum(self._probes), by_verb=True, by_noun=False)
-        self.lessons = nn.ModuleList()
-        for phrases in sizes.lessons:
-            self.add_lesson(phrases)
+        self._widths = [len(_UNTRAINED_WEIGHTS), _PAIR, CODE, 2 * features, features, scene]
+        self.shared = nn.Parameter(torch.zeros(sum(self._widths)))
+        self.by_verb = self._table(sizes.verbs, by_noun=False)
+        self.adapters = nn.ModuleList(self._table(keys, by_noun=True) for keys in sizes.adapters)
 
-    def add_lesson(self, phrases: int) -> Table:
-        """A table for more phrases. Training only this leaves unrelated queries as they were."""
-        lesson = Table(phrases, sum(self._probes), by_verb=True, by_noun=True)
-        self.lessons.append(lesson)
-        return lesson
+    def initialise(self, sample: Regions, keys: TableKeys) -> None:
+        super().initialise(sample, keys)
+        self.by_verb.set_keys(keys.verbs)
+        self.layout.verbs.set_keys(keys.verbs)
+        self.recognition.known.set_keys(keys.nouns)
+        cast(Table, self.adapters[0]).set_keys(keys.phrases)
 
-    def in_training(self) -> Learned:
-        """The rows of the tables that are being trained."""
-        tables = (self.shared[None], *(table.rows for table in (self.by_verb, *self.lessons)))
-        rows = torch.cat([rows for rows in tables if rows.requires_grad])
-        return Learned(*rows.split(self._probes, dim=-1))
+    def prepare_fine_tuning(self, phrases: Phrases) -> None:
+        """Add an adapter and freeze the rest, so that unrelated queries score as they did."""
+        self.requires_grad_(False)
+        count = len(phrases.nouns)
+        adapter = self._table(count, by_noun=True)
+        adapter.set_keys(phrases)
+        self.adapters.append(adapter)
+        self.sizes = self.sizes.model_copy(update={"adapters": (*self.sizes.adapters, count)})
+
+    def regulariser(self, *, scenery: float, appearance: float) -> Tensor:
+        """The squares of the probes that are being trained."""
+        if not scenery and not appearance:
+            return self.shared.new_zeros(())
+        tables = (self.shared[None], *(table.rows for table in (self.by_verb, *self.adapters)))
+        trained = torch.cat([rows for rows in tables if rows.requires_grad])
+        probes = Probes(*trained.split(self._widths, dim=-1))
+        looks = sum(probe.square().sum() for probe in (probes.person, probes.thing, probes.pair))
+        return scenery * probes.scene.square().sum() + appearance * looks
+
+    def _table(self, keys: int, *, by_noun: bool) -> Table:
+        return Table(keys, self._embedding, sum(self._widths), by_verb=True, by_noun=by_noun)
 
     def encode(self, phrases: Phrases) -> Tensor:
-        tables = (self.by_verb, *self.lessons)
+        tables = (self.by_verb, *self.adapters)
         rows = self.shared + sum(table(phrases.verbs, phrases.nouns) for table in tables)
-        learned = Learned(*rows.split(self._probes, dim=-1))
+        probes = Probes(*rows.split(self._widths, dim=-1))
         parts = [
             self.recognition.encode(phrases),
             phrases.wholes,
-            self.layout.encode(phrases) + _LAYOUT_GAIN * learned.layout,
-            learned.weights + rows.new_tensor(_UNTRAINED_WEIGHTS) + self._allowance(phrases),
-            learned.pair,
-            *(_PROBE_GAIN * probe for probe in (learned.person, learned.thing, learned.scene)),
+            self.layout.encode(phrases) + _LAYOUT_GAIN * probes.layout,
+            probes.weights + rows.new_tensor(_UNTRAINED_WEIGHTS) + self._novelty_bias(phrases),
+            probes.pair,
+            *(_PROBE_GAIN * probe for probe in (probes.person, probes.thing, probes.scene)),
         ]
         return torch.cat(parts, dim=-1)
 
-    def _allowance(self, phrases: Phrases) -> Tensor:
-        """A higher bias for a query whose object and phrase were both never taught."""
-        tables = (self.recognition.known, *self.lessons)
+    def _novelty_bias(self, phrases: Phrases) -> Tensor:
+        """A higher bias for a query whose object and phrase were both never trained on."""
+        tables = (self.recognition.known, *self.adapters)
         likeness = torch.cat([table.likeness(phrases.verbs, phrases.nouns) for table in tables], -1)
         novelty = (1 - likeness.amax(-1, keepdim=True)) * (not self.training)
         return nn.functional.pad(_NOVELTY * novelty, (len(_UNTRAINED_WEIGHTS) - 1, 0))
@@ -102,10 +125,10 @@ class ServedHead(Head):
     def forward(self, regions: Regions, window: Tensor, visible: Tensor, queries: Tensor) -> Scores:
         widths = [
             sum(self.recognition.widths),
-            EMBEDDING,
+            self._embedding,
             CODE,
-            *self._probes[:2],
-            *self._probes[3:],
+            *self._widths[:2],
+            *self._widths[3:],
         ]
         names, wholes, layouts, weights, *probes = queries.split(widths, dim=-1)
         pair_probe, person_probe, object_probe, scene_probe = (probe.T for probe in probes)

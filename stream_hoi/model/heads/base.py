@@ -1,16 +1,18 @@
-"""What every head has: region features, a temporal context and a score for each triplet."""
+"""The interface of an interaction head, and the layers that all of them have."""
 
 from abc import ABC, abstractmethod
-from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from stream_hoi.card import Design
-from stream_hoi.model.backbone import EMBEDDING, FEATURES
-from stream_hoi.model.context import TemporalContext
-from stream_hoi.model.human_guided import HumanGuide
+from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.config import Design, Sizes
+from stream_hoi.model.heads.context import TemporalContext
+from stream_hoi.model.heads.human_guided import HumanGuide
+from stream_hoi.model.heads.layers import SharedDropout, Standardise
+from stream_hoi.model.heads.layout import Layout
+from stream_hoi.model.heads.recognition import Recognition
 from stream_hoi.model.phrases import Phrases
 from stream_hoi.model.regions import PEOPLE, Regions
 
@@ -18,7 +20,7 @@ WIDTH = 128
 
 
 class Scores(NamedTuple):
-    """For B frames, P people, O objects and Q queries. Serving reads the first four."""
+    """A head's outputs for B frames, P people, O objects and Q queries. Serving reads four."""
 
     triplets: Tensor  # [B, P, O, Q], log-probabilities
     people: Tensor  # [B, P], logits of being a person
@@ -32,47 +34,40 @@ class Scores(NamedTuple):
     object_features: Tensor  # [B, O, WIDTH]
 
 
-class Standardise(nn.Module):
-    """Centres and scales each channel by statistics of the first training set."""
+class TableKeys(NamedTuple):
+    """The verbs, object names and phrases of a training set, for a head that keeps a row each."""
 
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.mean = nn.Buffer(torch.zeros(width))
-        self.spread = nn.Buffer(torch.ones(width))
+    verbs: Phrases
+    nouns: Phrases
+    phrases: Phrases
 
-    def fit(self, samples: Tensor) -> None:
-        rows = samples.flatten(0, -2)
-        self.mean.copy_(rows.mean(0))
-        spread = rows.std(0, correction=0)
-        self.spread.copy_(spread + 0.1 * spread.mean() + 1e-3)
-
-    def forward(self, values: Tensor) -> Tensor:
-        return (values - self.mean) / self.spread
-
-
-class SharedDropout(nn.Dropout):
-    """Drops the same channels from all regions of a frame. On a CPU the draws are the main cost."""
-
-    def forward(self, regions: Tensor) -> Tensor:
-        return (
-            regions * super().forward(torch.ones_like(regions[:, :1])) if self.training else regions
-        )
+    @property
+    def sizes(self) -> Sizes:
+        verbs, nouns, phrases = (len(keys.nouns) for keys in self)
+        return Sizes(verbs=verbs, nouns=nouns, adapters=(phrases,))
 
 
 class Head(nn.Module, ABC):
-    context: TemporalContext
+    """Scores every person, object and query of a frame, from its regions and its recent past."""
 
-    def __init__(self, design: Design, scene: int) -> None:
+    context: TemporalContext
+    recognition: Recognition | None
+    """The part that plain object boxes train, if it has one."""
+    layout: Layout | None
+    """The part that interaction boxes without images train, if it has one."""
+
+    def __init__(self, design: Design, sizes: Sizes, spec: BackboneSpec, scene: int) -> None:
         super().__init__()
-        self.design = design
+        self.design, self.sizes = design, sizes
+        features = spec.feature_width
         self.scene_norm = Standardise(scene)
-        self.person_norm = Standardise(2 * FEATURES)
-        self.object_norm = Standardise(FEATURES)
-        self.embed_person = nn.Sequential(SharedDropout(0.2), nn.Linear(2 * FEATURES, WIDTH))
-        self.embed_object = nn.Sequential(SharedDropout(0.2), nn.Linear(FEATURES, WIDTH))
+        self.person_norm = Standardise(2 * features)
+        self.object_norm = Standardise(features)
+        self.embed_person = nn.Sequential(SharedDropout(0.2), nn.Linear(2 * features, WIDTH))
+        self.embed_object = nn.Sequential(SharedDropout(0.2), nn.Linear(features, WIDTH))
         self.guide = HumanGuide(WIDTH) if design.human_guided else None
-        self.embed_verb = nn.Linear(EMBEDDING, WIDTH)
-        self.embed_noun = nn.Linear(EMBEDDING, WIDTH)
+        self.embed_verb = nn.Linear(spec.embedding_width, WIDTH)
+        self.embed_noun = nn.Linear(spec.embedding_width, WIDTH)
 
     @abstractmethod
     def encode(self, phrases: Phrases) -> Tensor:
@@ -86,6 +81,20 @@ class Head(nn.Module, ABC):
     def frame_features(self, scene: Tensor) -> Tensor:
         """Each frame's own feature, before it attends to the others."""
 
+    def initialise(self, sample: Regions, keys: TableKeys) -> None:
+        """Make a new head ready to train, from a sample of its training set and that set's keys."""
+        people, objects = _raw(sample)
+        self.scene_norm.fit(sample.scene)
+        self.person_norm.fit(people[:, :2])
+        self.object_norm.fit(objects)
+
+    def prepare_fine_tuning(self, phrases: Phrases) -> None:
+        """Make a trained head ready to learn these phrases. By default, all of it is trained."""
+
+    def regulariser(self, *, scenery: float, appearance: float) -> Tensor:
+        """The penalty on judging by the surroundings and by looks. By default, there is none."""
+        return self.scene_norm.mean.new_zeros(())
+
     def entry(self, scene: Tensor) -> Tensor:
         return self.context.entry(self.frame_features(scene))
 
@@ -98,7 +107,7 @@ class Head(nn.Module, ABC):
         return self.embed_verb(phrases.verbs), self.embed_noun(phrases.nouns)
 
     def standardised(self, regions: Regions) -> tuple[Tensor, Tensor]:
-        """People [B, P, 2 * FEATURES], as patch and body, and objects [B, O, FEATURES]."""
+        """People [B, P, 2 * F], as patch and body, and objects [B, O, F]."""
         people, objects = _raw(regions)
         return self.person_norm(people), self.object_norm(objects)
 
@@ -109,27 +118,7 @@ class Head(nn.Module, ABC):
             objects = self.guide(objects, regions.boxes[:, PEOPLE:], regions.person_mask)
         return self.embed_person(people), objects
 
-    def fit_statistics(self, regions: Regions) -> None:
-        people, objects = _raw(regions)
-        self.scene_norm.fit(regions.scene)
-        self.person_norm.fit(people[:, :2])
-        self.object_norm.fit(objects)
-
 
 def _raw(regions: Regions) -> tuple[Tensor, Tensor]:
     people = torch.cat([regions.features[:, :PEOPLE], regions.bodies], dim=-1)
     return people, regions.features[:, PEOPLE:]
-
-
-def mlp(*widths: int) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for inputs, outputs in pairwise(widths):
-        layers += [nn.Linear(inputs, outputs), nn.ReLU()]
-    return nn.Sequential(*layers[:-1])
-
-
-def silent(network: nn.Sequential) -> nn.Sequential:
-    """The same network, answering zero until it is trained."""
-    for parameter in network[-1].parameters():
-        nn.init.zeros_(parameter)
-    return network

@@ -8,10 +8,10 @@ from torch import Tensor, nn
 
 from stream_hoi.grid import FLOW
 from stream_hoi.model import geometry
-from stream_hoi.model.actions.proposals import Proposals, Proposer
-from stream_hoi.model.backbone import FEATURES
-from stream_hoi.model.head import SharedDropout, Standardise
-from stream_hoi.model.human_guided import BINS, pool_boxes
+from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.heads.actions.proposals import Proposals, Proposer
+from stream_hoi.model.heads.human_guided import BINS, pool_boxes
+from stream_hoi.model.heads.layers import SharedDropout, Standardise
 from stream_hoi.model.regions import PEOPLE, Regions, best_distinct, take
 
 WIDTH = 192
@@ -20,8 +20,8 @@ WIDTH = 192
 _USUAL = (0.2, 0.85)  # An actor's top and bottom, in heights of the frame. One who jumps is higher.
 
 
-class View(NamedTuple):
-    """One stream's view of B frames."""
+class StreamOutput(NamedTuple):
+    """One stream's proposals and features for B frames."""
 
     proposals: Proposals
     best: Tensor  # [B, K, 4]
@@ -35,16 +35,16 @@ def overlap_weights(regions: Regions, boxes: Tensor) -> Tensor:
 
 
 class Appearance(nn.Module):
-    """The shared backbone. Its boxes are the anchors."""
+    """The RGB stream, on the backbone's regions. Their boxes are its anchors."""
 
     PROPOSALS = 32
 
-    def __init__(self, scene: int) -> None:
+    def __init__(self, spec: BackboneSpec, scene: int) -> None:
         super().__init__()
-        self.norm, self.body_norm, self.scene_norm = map(Standardise, (FEATURES, FEATURES, scene))
+        widths = spec.feature_width, spec.feature_width, scene
+        self.norm, self.body_norm, self.scene_norm = map(Standardise, widths)
         self.embed, self.embed_body, self.embed_scene = (
-            nn.Sequential(SharedDropout(0.3), nn.Linear(width, WIDTH))
-            for width in (FEATURES, FEATURES, scene)
+            nn.Sequential(SharedDropout(0.3), nn.Linear(width, WIDTH)) for width in widths
         )
         self.shape, self.level = nn.Linear(2, WIDTH), nn.Linear(2, WIDTH)
         self.proposer = Proposer(WIDTH)
@@ -54,7 +54,7 @@ class Appearance(nn.Module):
         self.body_norm.fit(regions.bodies[:, :2])
         self.scene_norm.fit(regions.scene)
 
-    def forward(self, regions: Regions, flow: Tensor) -> View:
+    def forward(self, regions: Regions, flow: Tensor) -> StreamOutput:
         own = self.embed(self.norm(regions.features))
         proposals = self.proposer(own.relu(), regions.boxes, regions.salience)
         bodies = self.embed_body(self.body_norm(regions.bodies))
@@ -69,7 +69,7 @@ class Appearance(nn.Module):
             return (overlap_weights(regions, boxes) @ own + (body + scene) / 2 + shape).relu()
 
         best = best_distinct(proposals.boxes, proposals.logits, self.PROPOSALS, 0.7)
-        return View(proposals, take(proposals.boxes, best), pool)
+        return StreamOutput(proposals, take(proposals.boxes, best), pool)
 
 
 class Motion(nn.Module):
@@ -91,13 +91,13 @@ class Motion(nn.Module):
         centres, half = torch.cartesian_prod(steps, steps).flip(-1), torch.tensor(self._ANCHOR) / 2
         self.anchors = nn.Buffer(torch.cat([centres - half, centres + half], -1), persistent=False)
 
-    def forward(self, regions: Regions, flow: Tensor) -> View:
+    def forward(self, regions: Regions, flow: Tensor) -> StreamOutput:
         """Flow is [B, 3, FLOW, FLOW]: x, y and magnitude."""
         maps = self.convolve(flow)
         proposals = self.proposer(
             maps.flatten(2).mT, self.anchors.expand(flow.shape[0], -1, -1), -3.0
         )
         best = best_distinct(proposals.boxes, proposals.logits, self.PROPOSALS, 0.5)
-        return View(
+        return StreamOutput(
             proposals, take(proposals.boxes, best), lambda b: self.embed(pool_boxes(maps, b))
         )

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from stream_hoi.card import Design
-from stream_hoi.model.context import TemporalContext
-from stream_hoi.model.head import WIDTH, Head, Scores, mlp
+from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.config import Design, Sizes
+from stream_hoi.model.heads.base import WIDTH, Head, Scores
+from stream_hoi.model.heads.context import TemporalContext
+from stream_hoi.model.heads.layers import mlp
 from stream_hoi.model.phrases import Phrases
 from stream_hoi.model.regions import PEOPLE, Regions
 from stream_hoi.model.transformer import MASKED
@@ -40,8 +42,11 @@ def log_confidence(presence: Tensor, person_attention: Tensor, object_attention:
 
 
 class PaperHead(Head):
-    def __init__(self, design: Design, scene: int) -> None:
-        super().__init__(design, scene)
+    """Attends to people and to objects apart, and classifies the frame as a whole."""
+
+    def __init__(self, design: Design, sizes: Sizes, spec: BackboneSpec, scene: int) -> None:
+        super().__init__(design, sizes, spec, scene)
+        self.recognition = self.layout = None
         concatenate = design.attention == "concatenate"
         self.embed_frame = nn.Sequential(nn.Dropout(0.2), mlp(scene, WIDTH, WIDTH))
         self.context = TemporalContext(WIDTH, value=nn.Linear(WIDTH, WIDTH))

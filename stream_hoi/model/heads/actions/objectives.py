@@ -11,16 +11,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from stream_hoi.card import ActionLabels
+from stream_hoi.model.config import ActionLabels
 from stream_hoi.model.transformer import MASKED
 
 
-class Beliefs(NamedTuple):
+class LogProbabilities(NamedTuple):
+    """log p(o) and log p(a | o) of each region."""
+
     objects: Tensor  # [..., O + 1]
     actions: Tensor  # [..., 1 or O + 1, A + 1]. With 1, it is the same for every object.
 
 
 class Objective(nn.Module, ABC):
+    """Turns a classifier's logits into probabilities of objects and of their actions."""
+
     outputs: int
 
     def __init__(self, labels: ActionLabels) -> None:
@@ -34,7 +38,7 @@ class Objective(nn.Module, ABC):
         self.cells = nn.Buffer(cells, persistent=False)
 
     @abstractmethod
-    def forward(self, logits: Tensor, prior: Tensor) -> Beliefs:
+    def forward(self, logits: Tensor, prior: Tensor) -> LogProbabilities:
         """From logits [..., outputs], and the backbone's own logits [..., O + 1] of the objects."""
 
     def table(self, logits: Tensor) -> Tensor:
@@ -49,9 +53,11 @@ class Multitask(Objective):
         super().__init__(labels)
         self.outputs = self.objects + self.actions + 2
 
-    def forward(self, logits: Tensor, prior: Tensor) -> Beliefs:
+    def forward(self, logits: Tensor, prior: Tensor) -> LogProbabilities:
         objects, actions = logits.split([self.objects + 1, self.actions + 1], dim=-1)
-        return Beliefs((objects + prior).log_softmax(-1), actions.log_softmax(-1)[..., None, :])
+        return LogProbabilities(
+            (objects + prior).log_softmax(-1), actions.log_softmax(-1)[..., None, :]
+        )
 
 
 class Cartesian(Objective):
@@ -61,9 +67,11 @@ class Cartesian(Objective):
         super().__init__(labels)
         self.outputs = self.pairs + 1
 
-    def forward(self, logits: Tensor, prior: Tensor) -> Beliefs:
+    def forward(self, logits: Tensor, prior: Tensor) -> LogProbabilities:
         table = self.table(logits)
-        return Beliefs((table.logsumexp(-1) + prior).log_softmax(-1), table.log_softmax(-1))
+        return LogProbabilities(
+            (table.logsumexp(-1) + prior).log_softmax(-1), table.log_softmax(-1)
+        )
 
 
 class Hierarchical(Objective):
@@ -73,9 +81,9 @@ class Hierarchical(Objective):
         super().__init__(labels)
         self.outputs = self.objects + self.pairs + 1
 
-    def forward(self, logits: Tensor, prior: Tensor) -> Beliefs:
+    def forward(self, logits: Tensor, prior: Tensor) -> LogProbabilities:
         objects, pairs = logits.split([self.objects + 1, self.pairs], dim=-1)
-        return Beliefs(
+        return LogProbabilities(
             (objects + prior).log_softmax(-1), self.table(pad(pairs, (0, 1))).log_softmax(-1)
         )
 

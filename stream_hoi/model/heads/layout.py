@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from stream_hoi.model import geometry
-from stream_hoi.model.backbone import EMBEDDING
-from stream_hoi.model.head import mlp
+from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.heads.layers import mlp
 from stream_hoi.model.phrases import Phrases, Table
 
 CODE = 48
@@ -13,10 +13,12 @@ CODE = 48
 
 
 class Layout(nn.Module):
-    def __init__(self, verbs: int) -> None:
+    """Encodes pairs of boxes and queries, so that their product is the logit of a fit."""
+
+    def __init__(self, spec: BackboneSpec, verbs: int) -> None:
         super().__init__()
-        self.verbs = Table(verbs, 48, by_verb=True, by_noun=False)
-        self.noun = nn.Sequential(nn.Dropout(0.2), nn.Linear(EMBEDDING, 48))
+        self.verbs = Table(verbs, spec.embedding_width, 48, by_verb=True, by_noun=False)
+        self.noun = nn.Sequential(nn.Dropout(0.2), nn.Linear(spec.embedding_width, 48))
         self.query = mlp(96, 128, CODE - 1)
         self.pair = mlp(geometry.LAYOUT, 96, 96, CODE - 2)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from stream_hoi.model import geometry
-from stream_hoi.model.head import mlp, silent
+from stream_hoi.model.heads.layers import mlp, zero_init
 
 _MOST_GROWTH = 3.0  # As a logarithm.
 
@@ -38,9 +38,11 @@ class Proposals(NamedTuple):
 
 
 class Proposer(nn.Module):
+    """Predicts an objectness logit and box offsets for each anchor."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.predict = silent(mlp(width, 5))
+        self.predict = zero_init(mlp(width, 5))
 
     def forward(self, features: Tensor, anchors: Tensor, prior: Tensor | float) -> Proposals:
         predicted = self.predict(features)

@@ -7,32 +7,32 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from stream_hoi.card import ActionDesign, ActionLabels
 from stream_hoi.model import geometry
-from stream_hoi.model.actions.objectives import OBJECTIVES, Beliefs
-from stream_hoi.model.actions.proposals import Proposals, shifted
-from stream_hoi.model.actions.streams import WIDTH, Appearance, Motion, overlap_weights
-from stream_hoi.model.backbone import EMBEDDING
-from stream_hoi.model.head import mlp, silent
+from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.config import ActionDesign, ActionLabels
+from stream_hoi.model.heads.actions.objectives import OBJECTIVES, LogProbabilities
+from stream_hoi.model.heads.actions.proposals import Proposals, shifted
+from stream_hoi.model.heads.actions.streams import WIDTH, Appearance, Motion, overlap_weights
+from stream_hoi.model.heads.layers import mlp, zero_init
 from stream_hoi.model.regions import Regions, take
 
 _NAME_GAIN, _NAME_BIAS = 2.0, 3.0
 
 
-class Verdict(NamedTuple):
+class ClassifierOutput(NamedTuple):
     """One classifier's outputs for R regions."""
 
-    beliefs: Beliefs
+    log_probs: LogProbabilities
     offsets: Tensor  # [B, R, O, 4], the paper's u: a box regression for each object
     fused: Tensor  # [B, R, WIDTH]
 
 
-class Pass(NamedTuple):
+class NetworkOutput(NamedTuple):
     """What one network made of B frames."""
 
     proposals: list[Proposals]  # of each stream
     boxes: Tensor  # [B, R, 4], the union of the streams' best proposals
-    verdicts: list[Verdict]  # one, or one for each stream if they are fused late
+    classified: list[ClassifierOutput]  # one, or one for each stream if they are fused late
 
 
 class Classifier(nn.Module):
@@ -42,30 +42,34 @@ class Classifier(nn.Module):
         super().__init__()
         self.objective = OBJECTIVES[objective](labels)
         self.fuse = nn.Sequential(nn.Linear(streams * WIDTH, WIDTH), nn.ReLU())
-        self.classify = silent(mlp(WIDTH, self.objective.outputs))
-        self.regress = silent(mlp(WIDTH, 4 * len(labels.objects)))
+        self.classify = zero_init(mlp(WIDTH, self.objective.outputs))
+        self.regress = zero_init(mlp(WIDTH, 4 * len(labels.objects)))
 
-    def forward(self, pooled: Sequence[Tensor], prior: Tensor) -> Verdict:
+    def forward(self, pooled: Sequence[Tensor], prior: Tensor) -> ClassifierOutput:
         fused = self.fuse(torch.cat(list(pooled), dim=-1))
         offsets = self.regress(fused).unflatten(-1, (-1, 4)) / 8
-        return Verdict(self.objective(self.classify(fused), prior), offsets, fused)
+        return ClassifierOutput(self.objective(self.classify(fused), prior), offsets, fused)
 
 
 class TwoStreams(nn.Module):
-    def __init__(self, design: ActionDesign, labels: ActionLabels, scene: int) -> None:
+    """A detector whose appearance and motion streams propose boxes and classify them together."""
+
+    def __init__(
+        self, design: ActionDesign, labels: ActionLabels, spec: BackboneSpec, scene: int
+    ) -> None:
         super().__init__()
         self._design = design
         self.streams = nn.ModuleList(
-            Appearance(scene) if s == "rgb" else Motion() for s in design.streams
+            Appearance(spec, scene) if s == "rgb" else Motion() for s in design.streams
         )
         widths = [1] * len(self.streams) if design.fusion == "late" else [len(self.streams)]
         objective = "multitask" if design.objective == "separate" else design.objective
         self.classifiers = nn.ModuleList(Classifier(width, objective, labels) for width in widths)
 
-    def forward(self, regions: Regions, flow: Tensor, names: Tensor) -> Pass:
-        views = [stream(regions, flow) for stream in self.streams]
-        boxes = torch.cat([view.best for view in views], dim=1)
-        pooled = [view.pool(boxes) for view in views]
+    def forward(self, regions: Regions, flow: Tensor, names: Tensor) -> NetworkOutput:
+        outputs = [stream(regions, flow) for stream in self.streams]
+        boxes = torch.cat([output.best for output in outputs], dim=1)
+        pooled = [output.pool(boxes) for output in outputs]
 
         # The backbone already knows the objects by name, which stands in for pre-training.
         named = overlap_weights(regions, boxes) @ (
@@ -74,11 +78,11 @@ class TwoStreams(nn.Module):
         prior = pad(_NAME_GAIN * named + _NAME_BIAS, (0, 1))
         sighted = [stream == "rgb" for stream in self._design.streams]
         if len(self.classifiers) == 1:
-            verdicts = [self.classifiers[0](pooled, prior * any(sighted))]
+            classified = [self.classifiers[0](pooled, prior * any(sighted))]
         else:
             parts = zip(self.classifiers, pooled, sighted, strict=True)
-            verdicts = [classify([own], prior * sees) for classify, own, sees in parts]
-        return Pass([view.proposals for view in views], boxes, verdicts)
+            classified = [classify([own], prior * sees) for classify, own, sees in parts]
+        return NetworkOutput([output.proposals for output in outputs], boxes, classified)
 
 
 class Roles(nn.Module):
@@ -91,7 +95,7 @@ class Roles(nn.Module):
         super().__init__()
         roles = 2 * max(len(labels.predicates), 1)
         self.by_place = mlp(len(labels.objects) + 6, 128, roles)
-        self.by_look = silent(mlp(WIDTH, roles))
+        self.by_look = zero_init(mlp(WIDTH, roles))
 
     def forward(self, objects: Tensor, boxes: Tensor, fused: Tensor | None) -> Tensor:
         """Log-probabilities [..., 2 * predicates], from object probabilities [..., O] and boxes."""
@@ -101,38 +105,50 @@ class Roles(nn.Module):
 
 
 class ActionHead(nn.Module):
-    """One network, or for the separately trained baseline one for objects and one for actions."""
+    """Detects objects, what each is doing, and its roles in relationships.
 
-    def __init__(self, design: ActionDesign, labels: ActionLabels, scene: int) -> None:
+    It is one network, or for the separately trained baseline one for objects and one for actions.
+    """
+
+    def __init__(
+        self, design: ActionDesign, labels: ActionLabels, spec: BackboneSpec, scene: int
+    ) -> None:
         super().__init__()
         self.design, self.labels = design, labels
-        self.names = nn.Buffer(torch.zeros(len(labels.objects), EMBEDDING))
+        self.names = nn.Buffer(torch.zeros(len(labels.objects), spec.embedding_width))
         count = 2 if design.objective == "separate" else 1
-        self.networks = nn.ModuleList(TwoStreams(design, labels, scene) for _ in range(count))
+        self.networks = nn.ModuleList(TwoStreams(design, labels, spec, scene) for _ in range(count))
         self.roles = Roles(labels)
 
-    def passes(self, regions: Regions, flow: Tensor) -> list[Pass]:
+    def initialise(self, sample: Regions, names: Tensor) -> None:
+        """Make a new head ready to train, from a sample of its data and its objects' embeddings."""
+        self.names.copy_(names)
+        for module in self.modules():
+            if isinstance(module, Appearance):
+                module.fit_statistics(sample)
+
+    def run_networks(self, regions: Regions, flow: Tensor) -> list[NetworkOutput]:
         return [network(regions, flow, self.names) for network in self.networks]
 
     def forward(self, regions: Regions, flow: Tensor) -> tuple[Tensor, ...]:
         """The fields of `engine.Actors`, each with the batch in front."""
-        first, *others = self.passes(regions, flow)
-        objects, actions = _mean_beliefs(first)
+        first, *others = self.run_networks(regions, flow)
+        objects, actions = _mean_probabilities(first)
         for other in others:  # Each box takes the actions of the box that overlaps it most.
             nearest = geometry.iou(first.boxes[:, :, None], other.boxes[:, None]).argmax(-1)
-            actions = take(_mean_beliefs(other)[1][:, :, 0], nearest)[:, :, None]
-        offsets = torch.stack([verdict.offsets for verdict in first.verdicts]).mean(0)
+            actions = take(_mean_probabilities(other)[1][:, :, 0], nearest)[:, :, None]
+        offsets = torch.stack([output.offsets for output in first.classified]).mean(0)
         kinds = objects[..., :-1] / objects[..., :-1].sum(-1, keepdim=True).clamp(min=1e-9)
         return (
             objects[..., :-1],
             actions[:, :, : len(self.labels.objects), :-1],
             shifted(first.boxes[:, :, None], offsets),
-            self.roles(kinds, first.boxes, first.verdicts[0].fused).exp(),
+            self.roles(kinds, first.boxes, first.classified[0].fused).exp(),
             regions.person_mask.clone(),
         )
 
 
-def _mean_beliefs(done: Pass) -> tuple[Tensor, Tensor]:
+def _mean_probabilities(done: NetworkOutput) -> tuple[Tensor, Tensor]:
     """Probabilities. Late fusion averages them over the streams."""
-    objects, actions = zip(*(verdict.beliefs for verdict in done.verdicts), strict=True)
+    objects, actions = zip(*(output.log_probs for output in done.classified), strict=True)
     return torch.stack(objects).exp().mean(0), torch.stack(actions).exp().mean(0)

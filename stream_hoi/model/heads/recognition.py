@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from stream_hoi.model import geometry
-from stream_hoi.model.backbone import EMBEDDING, FEATURES
-from stream_hoi.model.head import SharedDropout, mlp, silent
+from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.heads.layers import SharedDropout, mlp, zero_init
 from stream_hoi.model.phrases import Phrases, Table
 from stream_hoi.model.regions import PEOPLE, Regions
 
@@ -17,17 +17,20 @@ _OTHER_NOUN = 0.75  # The cosine below which two nouns name different things.
 
 
 class Recognition(nn.Module):
-    def __init__(self, nouns: int, everyday: Tensor) -> None:
-        """It learns about that many `nouns`. Any name must beat the `everyday` [N, EMBEDDING]."""
+    """Calibrates the backbone's person and object logits, and refines its boxes."""
+
+    def __init__(self, spec: BackboneSpec, nouns: int, everyday: Tensor) -> None:
+        """It learns about that many `nouns`. Any name must beat the `everyday` [N, E]."""
         super().__init__()
-        self.widths = [EMBEDDING, 1, len(everyday)]
+        embedding = spec.embedding_width
+        self.widths = [embedding, 1, len(everyday)]
         self.everyday = nn.Buffer(everyday.clone(), persistent=False)
-        self.known = Table(nouns, EMBEDDING + 1, by_verb=False, by_noun=True)
-        self.name_bias = silent(mlp(EMBEDDING, 1))
-        self.look = nn.Sequential(SharedDropout(0.2), nn.Linear(FEATURES, 96), nn.ReLU())
-        self.refine = silent(mlp(96, 4))
-        self.person = silent(mlp(96 + 6, 32, 1))
-        self.quality = silent(mlp(96 + 6, 32, 1))
+        self.known = Table(nouns, embedding, embedding + 1, by_verb=False, by_noun=True)
+        self.name_bias = zero_init(mlp(embedding, 1))
+        self.look = nn.Sequential(SharedDropout(0.2), nn.Linear(spec.feature_width, 96), nn.ReLU())
+        self.refine = zero_init(mlp(96, 4))
+        self.person = zero_init(mlp(96 + 6, 32, 1))
+        self.quality = zero_init(mlp(96 + 6, 32, 1))
         self.weights = nn.Parameter(torch.tensor([_UNTRAINED_GAIN, 0.3, 0.0]))
 
     def encode(self, phrases: Phrases) -> Tensor:

@@ -1,0 +1,1 @@
+"""Heads: the small trained networks that score interactions and actions from regions."""
