@@ -99,7 +99,7 @@ class SecondLooks:
         if before and before.asked is asked:
             scores = np.sqrt(seen * before.seen.max(axis=1, keepdims=True))
         else:
-            scores = seen * (time == 0)  # But an image gets only the one.
+            scores = np.zeros_like(seen)
         offsets = things * crop.side + corner - _anchor(crop.person)
         self._looks.append(
             _Look(time, asked, crop.person, seen, scores, close.objects[row], offsets)
@@ -114,7 +114,9 @@ class SecondLooks:
             overlaps = pairwise_iou(found.person_boxes, look.person[None])[:, 0]
             row = (overlaps * found.people).argmax()
             if overlaps[row] >= _SAME_PERSON and look.asked is asked:
-                look.person, closer = found.person_boxes[row], look.scores * found.people[row]
+                # A first frame may be a still image, which gets no other look to agree with.
+                believed = look.seen if frame.index == 0 else look.scores
+                look.person, closer = found.person_boxes[row], believed * found.people[row]
                 surer = closer.max(axis=1) > scores[row].max(axis=1)
                 scores[row, surer] = closer[surer]
                 objects[row, surer] = look.objects[surer] + len(boxes)

@@ -13,7 +13,7 @@ CUP = [0.5, 0.5, 0.6, 0.6]
 
 
 def frame(time, size=(1920, 1080)):
-    return Frame(0, time, av.VideoFrame(*size, "rgb24"))
+    return Frame(round(30 * time), time, av.VideoFrame(*size, "rgb24"))
 
 
 def detections(people, thing=(0, 0, 9, 9), score=0.01):
@@ -61,12 +61,13 @@ def test_looks_are_fewer_at_a_low_frame_rate(fps, count):
 def test_what_was_found_is_in_frame_pixels_and_moves_with_the_person():
     looks = SecondLooks(CANVAS)
     _, first = step(looks, 0, [DISTANT])
-    _, later = step(looks, 0.1, [np.add(DISTANT, [20, 0, 20, 0])])
+    step(looks, 1.5, [DISTANT])
+    _, later = step(looks, 1.6, [np.add(DISTANT, [20, 0, 20, 0])])
     assert first.object_boxes[first.objects.item()] == pytest.approx([975, 435, 1010, 470])
     assert later.object_boxes[later.objects.item()] == pytest.approx([995, 435, 1030, 470])
     assert later.scores.item() == pytest.approx(0.8)
-    assert looks.merge(frame(0.1), detections([OTHER]), ASKED).scores.item() == 0.01
-    assert looks.merge(frame(LASTS + 0.1), detections([DISTANT]), ASKED).scores.item() == 0.01
+    assert looks.merge(frame(1.6), detections([OTHER]), ASKED).scores.item() == 0.01
+    assert looks.merge(frame(LASTS + 1.6), detections([DISTANT]), ASKED).scores.item() == 0.01
 
 
 def test_one_look_alone_is_not_believed():
@@ -76,6 +77,13 @@ def test_one_look_alone_is_not_believed():
         for n, s in enumerate([0.8, 0, 0.8, 0.8])
     ]
     assert scores == pytest.approx([0.01, 0.01, 0.01, 0.8])
+
+
+def test_a_first_frame_s_look_counts_for_that_frame_alone():
+    """So a still image gets its benefit, and a video gets no event from it."""
+    looks = SecondLooks(CANVAS)
+    scores = [step(looks, n / 10, [DISTANT])[1].scores.item() for n in range(4)]
+    assert scores == pytest.approx([0.8, 0.01, 0.01, 0.01])
 
 
 def test_an_object_that_the_crop_cuts_is_ignored():
