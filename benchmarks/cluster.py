@@ -23,11 +23,11 @@ import footage
 import media
 from harness import drained, serving
 from programs import RayNode, RtspCamera, eventually, free_port, until
-from replay import ReplayCrew
-from stream_hoi.cluster.member import WorkerLost
+from replay import ReplayBackend
+from stream_hoi.cluster.worker import WorkerLost
 from stream_hoi.pipeline.options import Options
+from stream_hoi.server.app import App
 from stream_hoi.server.config import Config
-from stream_hoi.server.station import Station
 
 FPS = 4
 
@@ -98,19 +98,19 @@ def _routed(count: int, data: Path) -> str:
     with (
         RayNode() as head,
         RayNode(head),
-        closing(Station(config, Options(), partial(ReplayCrew, head.address))) as station,
+        closing(App(config, Options(), partial(ReplayBackend, head.address))) as app,
     ):
 
         def counts() -> tuple[int, int]:
-            frames = sum(camera.health.frames for camera in station.fleet.cameras.values())
-            return frames, station.journal.log.last_id()
+            frames = sum(camera.health.frames for camera in app.cameras.by_name.values())
+            return frames, app.event_log.last_id
 
         time.sleep(10)
         before, cores = counts(), _cores([own], seconds := 30)
         frames, events = ((b - a) / seconds for a, b in zip(before, counts(), strict=True))
         late = max(
             time.time() - camera.latest.origin - camera.latest.result.time
-            for camera in station.fleet.cameras.values()
+            for camera in app.cameras.by_name.values()
         )
         return (
             f"{frames:,.0f} results and {events:.0f} stored starts and ends a second, on "

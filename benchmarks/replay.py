@@ -1,4 +1,4 @@
-"""Workers that make reports up, so that two cores can load a front end as a large cluster would."""
+"""Workers that make results up, so that two cores can load a front end as a large cluster would."""
 
 import os
 import random
@@ -11,41 +11,42 @@ from itertools import count
 from stream_hoi import Event, FrameResult, Interaction
 from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
 from stream_hoi.pipeline.options import Options
-from stream_hoi.server.crew import EngineFacts, Link, Report
-from stream_hoi.server.remote.cargo import Cargo
-from stream_hoi.server.remote.crew import ClusterCrew
-from stream_hoi.server.remote.host import Host
+from stream_hoi.server.backends.base import ConnectionStatus, EngineInfo, JobResult
+from stream_hoi.server.backends.ray.backend import ModelBundle, RayBackend
+from stream_hoi.server.backends.ray.worker import JobService
 
 SECONDS_AN_EVENT = 60
 SNAPSHOT = os.urandom(80_000)
 
 
-class ReplayCrew(ClusterCrew):
+class ReplayBackend(RayBackend):
+    """The real front end of the Ray backend, with workers that analyse nothing."""
+
     def __init__(self, address: str) -> None:
-        super().__init__(address, partial(Cargo.of, None, None), Options())
+        super().__init__(address, partial(ModelBundle.of, None, None), Options())
 
-    def _maker(self, cargo: Cargo) -> Callable[[], Host]:
-        return partial(Host, _Worker)
-
-
-class _Worker:
-    engine = EngineFacts("Replay", ModelConfig.of(DEFAULT_MODEL), 1)
-    problems = check = prepare = conclude = ()
-
-    def watch(self, name: str, _: str, options: Options, __: object) -> "_Job":
-        return _Job(name, options.fps)
+    def _service_factory(self, bundle: ModelBundle) -> Callable[[], JobService]:
+        return partial(JobService, _ReplayingBackend)
 
 
-class _Job:
+class _ReplayingBackend:
+    engine = EngineInfo("Replay", ModelConfig.of(DEFAULT_MODEL), 1)
+    problems = ()
+
+    def open_camera(self, name: str, _: str, options: Options, __: object) -> "_ReplayingJob":
+        return _ReplayingJob(name, options.fps)
+
+
+class _ReplayingJob:
     """Two interactions in every frame, and an event that lasts half of each minute."""
 
-    link = Link("")
+    status = ConnectionStatus("")
 
     def __init__(self, name: str, fps: float) -> None:
         self._name, self._fps, self._stopped = name, fps, threading.Event()
-        self.stop = self.abandon = self._stopped.set
+        self.stop = self.cancel = self._stopped.set
 
-    def __iter__(self) -> Iterator[Report]:
+    def __iter__(self) -> Iterator[JobResult]:
         origin, half = time.time(), round(SECONDS_AN_EVENT * self._fps / 2)
         phase = random.Random(self._name).randrange(2 * half)
         for frame in count():
@@ -57,7 +58,7 @@ class _Job:
             kind, number = ("start", "end")[turn % 2], 1 + turn // 2
             events = () if rest else (Event(kind, number, "carry", "box", at, 1, 0.8),)
             snapshots = {event.id: SNAPSHOT for event in events if event.type == "start"}
-            yield Report(
+            yield JobResult(
                 FrameResult(self._name, frame, at, 1280, 720, found, events=events),
                 origin,
                 snapshots,

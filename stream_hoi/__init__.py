@@ -23,7 +23,7 @@ from stream_hoi.results import (
 if TYPE_CHECKING:
     from stream_hoi.pipeline.detector import Detector
     from stream_hoi.queries import Query
-    from stream_hoi.server.client import Client
+    from stream_hoi.server.rpc.client import Client
     from stream_hoi.video.feed import Chunk, Coded, Raw
 
 __all__ = [
@@ -49,7 +49,7 @@ __all__ = [
 # Imported on first use, so that a client loads no engine and `--help` loads nothing.
 _HOMES = {
     "Detector": "pipeline.detector",
-    "Client": "server.client",
+    "Client": "server.rpc.client",
     "Query": "queries",
     **dict.fromkeys(("Chunk", "Coded", "Raw"), "video.feed"),
 }

@@ -1,6 +1,7 @@
 """Validated records that are read from TOML and JSON files."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -15,19 +16,35 @@ _PLAINER = {
 }
 
 
-class Settings(BaseModel):
-    """Immutable, and strict about keys, so that a misspelt one is an error."""
+_NOT_UTF8 = "it is not UTF-8 text. If it was saved as UTF-16 or 'Unicode', save it as UTF-8"
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+
+class NewerFormat(InputError):
+    """A file that a later release wrote."""
+
+
+def shown(name: str) -> str:
+    """A name or key for a message. A URL that was typed in its place is left out."""
+    return "<a URL>" if re.search(r":/|:.*@|\?.*=", name) else name
+
+
+class Settings(BaseModel):
+    """An immutable record. It is strict about keys, so that a misspelt one is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
             text = path.read_text("utf-8-sig")
+            if "\0" in text:
+                raise InputError(f"Cannot read {path}: {_NOT_UTF8}.")
             data = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        except ValueError as error:
+        except UnicodeDecodeError:
+            raise InputError(f"Cannot read {path}: {_NOT_UTF8}.") from None
+        except (ValueError, RecursionError) as error:
             raise InputError(f"Cannot read {path}: {error}.") from error
         return cls.checked(data, str(path))
 
@@ -45,7 +62,8 @@ class Settings(BaseModel):
 
 def _worded(fault: Any) -> str:
     words = _PLAINER.get(fault["type"], fault["msg"].removeprefix("Value error, "))
-    return f"{'.'.join(map(str, fault['loc']))}: {words}".lstrip(": ").rstrip(".")
+    key = ".".join(shown(str(part)) for part in fault["loc"])
+    return f"{key}: {words}".lstrip(": ").rstrip(".")
 
 
 class Versioned(Settings):
@@ -57,8 +75,14 @@ class Versioned(Settings):
     def checked(cls, data: Any, origin: str) -> Self:
         if isinstance(data, dict):
             data = dict(data)
-            if (found := data.pop("format", cls.FORMAT)) not in range(1, cls.FORMAT + 1):
+            found = data.pop("format", cls.FORMAT)
+            if type(found) is not int or found < 1:
                 raise InputError(
+                    f"{origin}: format: it takes a whole number from 1, without quotes, "
+                    f"such as {cls.FORMAT}."
+                )
+            if found > cls.FORMAT:
+                raise NewerFormat(
                     f"{origin} is in format {found}, and this release reads up to {cls.FORMAT}. "
                     "Upgrade stream-hoi."
                 )

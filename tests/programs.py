@@ -1,8 +1,10 @@
 """Our commands and other programs, run as users run them. Every server is on loopback."""
 
+import asyncio
 import getpass
 import json
 import os
+import queue
 import re
 import shutil
 import signal
@@ -12,7 +14,8 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -25,9 +28,16 @@ import psutil
 import pytest
 
 import media
-from stream_hoi.cluster.connection import LOOPBACK
+from stream_hoi import Event, FrameResult
+from stream_hoi.cluster.nodes import LOOPBACK
+from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
 from stream_hoi.pipeline.options import Options
-from stream_hoi.server.worker import Worker
+from stream_hoi.server.access import Access
+from stream_hoi.server.app import App
+from stream_hoi.server.backends.base import ConnectionStatus, EngineInfo, JobResult
+from stream_hoi.server.backends.local import LocalBackend
+from stream_hoi.server.config import Config
+from stream_hoi.server.serving import serving
 
 COMMAND = [sys.executable, "-m", "stream_hoi"]
 
@@ -58,8 +68,88 @@ def torchrun(*program):
 
 
 def working(engine):
-    """What a Station takes, for an engine that is already loaded."""
-    return lambda: Worker(lambda: engine, Options())
+    """Makes an App's backend from an engine that is already loaded."""
+    return lambda: LocalBackend(lambda: engine, Options())
+
+
+def event_result(kind, number, camera="door", snapshot=b"jpeg"):
+    """A job's result in which event `number` starts or ends, now."""
+    event = Event(kind, number, "hold", "cup", 0, number, 0.5)
+    result = FrameResult(camera, 0, 0, 480, 270, events=(event,))
+    return JobResult(result, time.time(), {number: snapshot})
+
+
+class FakeBackend:
+    """Analyses nothing: a test puts each result in. It proves call order, and spares an engine."""
+
+    max_cameras, ready, problems = 256, True, ()
+
+    def __init__(self):
+        self.engine = EngineInfo("Fake", ModelConfig.of(DEFAULT_MODEL), 1)
+        self.jobs, self.failure = [], None
+
+    def check(self, options):
+        pass
+
+    def open_camera(self, name, location, options, resume):
+        if self.failure:
+            raise self.failure
+        self.jobs.append(FakeJob(name, options))
+        return self.jobs[-1]
+
+    def open_feed(self, name, pieces, live, options, snapshots):
+        return self.open_camera(name, None, options, None)
+
+    def close(self):
+        pass
+
+
+class FakeJob:
+    status = ConnectionStatus(problem="")
+
+    def __init__(self, name, options):
+        self.name, self.options, self.stopped = name, options, False
+        self._results = queue.SimpleQueue()
+
+    def emit(self, kind, number):
+        self._results.put(event_result(kind, number, self.name))
+
+    def __iter__(self):
+        return iter(self._results.get, None)
+
+    def change(self, options):
+        self.options = options
+
+    def stop(self):
+        self.stopped = True
+        self._results.put(None)
+
+    cancel = stop
+
+
+def fake_app(folder, **settings):
+    """A server's parts on a FakeBackend, for a `with` block."""
+    config = Config.checked({"port": 0, "data": folder, **settings}, "Test")
+    return closing(App(config, Options(), FakeBackend))
+
+
+@contextmanager
+def on_ports(app, **how):
+    """Serves an App from a thread of this process, and gives its addresses."""
+    started, done = Future(), threading.Event()
+
+    async def serve():
+        async with serving(app, Access(app.config), **how) as addresses:
+            started.set_result(addresses)
+            await asyncio.to_thread(done.wait)
+
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(asyncio.run, serve())
+        try:
+            yield next(as_completed([started, running])).result()
+        finally:
+            done.set()
+        running.result()
 
 
 def json_lines(text):

@@ -34,8 +34,10 @@ def list_cameras(server: common.ServerOption = common.LOCAL_SERVER) -> None:
         described = client.describe()
     for camera in described.cameras:
         _show(camera)
-    for remark in [*described.problems, *["No cameras."] * (not described.cameras)]:
-        print(remark)
+    for problem in described.problems:
+        print(problem)
+    if not described.cameras:
+        print("No cameras.")
 
 
 @cameras.command()
@@ -52,10 +54,13 @@ def add(
 ) -> None:
     """Add a camera. It is kept across restarts."""
     from stream_hoi import Client
+    from stream_hoi.settings import shown
 
     with Client(server) as client:
         if _settings(client, name) is not None:
-            raise InputError(f"There is already a camera named {name}. Use 'cameras change'.")
+            raise InputError(
+                f"There is already a camera named {shown(name)}. Use 'cameras change'."
+            )
         asked = _asked(query, action, min_duration, zone)
         _show(client.set_camera(name, url=url, fps=fps, threshold=threshold, **asked))
 
@@ -74,12 +79,13 @@ def change(
 ) -> None:
     """Change what is given, and keep the rest. Queries and actions replace all that it had."""
     from stream_hoi import Client
+    from stream_hoi.settings import shown
 
     asked = _asked(query, action, min_duration, zone)
     given = {"fps": fps, "threshold": threshold, "url": url} | asked
     with Client(server) as client:
         if (kept := _settings(client, name)) is None:
-            raise InputError(f"No camera is named {name!r}. See 'stream-hoi cameras list'.")
+            raise InputError(f"No camera is named {shown(name)!r}. See 'stream-hoi cameras list'.")
         _show(
             client.set_camera(name, **kept | {key: v for key, v in given.items() if v is not None})
         )
@@ -106,7 +112,7 @@ def _show(camera: "Camera") -> None:
 
 
 def _settings(client: "Client", name: str) -> dict[str, Any] | None:
-    from stream_hoi.server.messages import read_settings
+    from stream_hoi.server.rpc.messages import read_settings
 
     found = (c.settings for c in client.describe().cameras if c.settings.name == name)
     return next((read_settings(settings).model_dump() for settings in found), None)

@@ -60,7 +60,7 @@ def _detector(
     import stream_hoi
 
     if ray:
-        from stream_hoi.server.remote.archive import ClusterDetector
+        from stream_hoi.server.backends.ray.detector import RayDetector
 
-        return ClusterDetector(ray, engine, runtime)
+        return RayDetector(ray, engine, runtime)
     return stream_hoi.Client(server) if server else stream_hoi.Detector(engine, runtime=runtime)

@@ -17,7 +17,7 @@ from stream_hoi.results import LoggedEvent
 
 if TYPE_CHECKING:
     from stream_hoi import Client
-    from stream_hoi.server.eventlog import EventLog
+    from stream_hoi.server.events.log import EventLog
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _WHEN = "A local time such as '2027-03-01 14:00', or how long ago: 90s, 15m, 2h, 7d."
@@ -51,11 +51,12 @@ def _open(data: Path | None, server: str | None) -> "Client | EventLog":
     from stream_hoi import Client
     from stream_hoi.files import data_folder
     from stream_hoi.server.config import DEFAULT_PORT
-    from stream_hoi.server.eventlog import FILE, EventLog
+    from stream_hoi.server.data_folder import EVENTS_FILE
+    from stream_hoi.server.events.log import EventLog
 
     if server:
         return Client(server)
-    if not ((folder := data or data_folder(DEFAULT_PORT)) / FILE).exists():
+    if not ((folder := data or data_folder(DEFAULT_PORT)) / EVENTS_FILE).exists():
         raise InputError(
             f"{folder} has no event log. Give the server's --data, or its --server address."
         )

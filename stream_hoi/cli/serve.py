@@ -18,9 +18,9 @@ from stream_hoi.errors import InputError, StreamHoiError
 if TYPE_CHECKING:
     from stream_hoi.pipeline.options import Options
     from stream_hoi.server.access import Access
+    from stream_hoi.server.app import App
+    from stream_hoi.server.backends.base import Backend
     from stream_hoi.server.config import Config
-    from stream_hoi.server.crew import Crew
-    from stream_hoi.server.station import Station
 
 log = logging.getLogger("stream_hoi")
 
@@ -62,8 +62,8 @@ def serve(
     The queries apply to cameras and streams that bring none. --fps and the like are for cameras.
     """
     from stream_hoi.server.access import TOKEN_VARIABLE, Access
+    from stream_hoi.server.app import App
     from stream_hoi.server.config import Config
-    from stream_hoi.server.station import Station
 
     defaults = common.stream_options(
         query, queries, fps, threshold, exact, action, masks, relationships
@@ -91,9 +91,10 @@ def serve(
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    hire = partial(_crew, settings, defaults, runtime)
-    with closing(Station(settings, defaults, hire)) as station:
-        asyncio.run(_until_signalled(station, access))
+    logging.getLogger("urllib3").propagate = False  # It logs the secret paths of webhooks.
+    make_backend = partial(_make_backend, settings, defaults, runtime)
+    with closing(App(settings, defaults, make_backend)) as app:
+        asyncio.run(_until_signalled(app, access))
 
 
 def reload(server: common.ServerOption = common.LOCAL_SERVER) -> None:
@@ -104,23 +105,22 @@ def reload(server: common.ServerOption = common.LOCAL_SERVER) -> None:
         print(f"Now serving with {client.reload().engine}.")
 
 
-def _crew(config: "Config", defaults: "Options", runtime: str | None) -> "Crew":
+def _make_backend(config: "Config", defaults: "Options", runtime: str | None) -> "Backend":
     from stream_hoi.engine.loading import load_engine
-    from stream_hoi.server.remote.cargo import Cargo
-    from stream_hoi.server.remote.crew import ClusterCrew
-    from stream_hoi.server.worker import Worker
+    from stream_hoi.server.backends.local import LocalBackend
+    from stream_hoi.server.backends.ray.backend import ModelBundle, RayBackend
 
     if config.ray:
-        return ClusterCrew(config.ray, partial(Cargo.of, config.engine, runtime), defaults)
-    return Worker(partial(load_engine, config.engine, runtime), defaults)
+        return RayBackend(config.ray, partial(ModelBundle.of, config.engine, runtime), defaults)
+    return LocalBackend(partial(load_engine, config.engine, runtime), defaults)
 
 
-async def _until_signalled(station: "Station", access: "Access") -> None:
-    from stream_hoi.server.server import serving
+async def _until_signalled(app: "App", access: "Access") -> None:
+    from stream_hoi.server.serving import serving
 
     def on_hangup() -> None:
         try:
-            station.crew.reload()
+            app.backend.reload()
         except StreamHoiError as error:
             log.error("The old model goes on. %s", error)
 
@@ -128,8 +128,8 @@ async def _until_signalled(station: "Station", access: "Access") -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
     loop.add_signal_handler(signal.SIGHUP, loop.run_in_executor, None, on_hangup)
-    async with serving(station, access) as addresses:
-        log.info("Events and cameras are kept in %s", station.folder)
+    async with serving(app, access) as addresses:
+        log.info("Events and cameras are kept in %s", app.folder)
         log.info("The page is at %s", addresses.page)
         log.info("Listening on %s", addresses.grpc)
         await stop.wait()

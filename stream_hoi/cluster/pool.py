@@ -1,151 +1,160 @@
-"""Keeps a worker in every place of a cluster, as nodes come and go."""
+"""Keeps a worker in every slot of a cluster, as nodes come and go."""
 
 import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from typing import Generic, TypeVar
 
-from stream_hoi.cluster.connection import connected
-from stream_hoi.cluster.member import Member, WorkerLost
-from stream_hoi.cluster.places import Place, places
+from stream_hoi.cluster.nodes import Slot, connected, slots
+from stream_hoi.cluster.worker import S, WorkerHandle, WorkerLost
 from stream_hoi.errors import ServerError
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_BEAT = 1.0
+_HEARTBEAT = 1.0
 _AFTER_A_FAILED_START = 10.0
-_PATIENCE = 300.0  # Seconds that batch work waits for a worker, when none is left.
+_WAIT_FOR_A_WORKER = 300.0  # Seconds that batch work waits, when no worker is left.
 _ATTEMPTS = 3  # Work that takes down that many workers is the cause.
 
 
-class Pool:
-    """Each worker holds what `make` returns there. It is ready once every place has been tried."""
+class Pool(Generic[S]):
+    """The workers of a cluster, each holding the service that `make_service` returns there.
 
-    def __init__(self, address: str, make: Callable[[], object]) -> None:
-        self.members: list[Member] = []
+    The constructor returns once every slot has been tried.
+    """
+
+    def __init__(self, address: str, make_service: Callable[[], S]) -> None:
+        self.members: list[WorkerHandle[S]] = []
         """Replaced whole at each change, so any thread may iterate it."""
-        self.failures: dict[Place, Exception] = {}
-        """Why a place that has no worker lost it, or did not get one."""
-        self._make = make
-        self._keepers: dict[Place, threading.Thread] = {}
-        self._actors: dict[Place, Member] = {}
-        self._changed, self._remaking = threading.Condition(), threading.Lock()
+        self.failures: dict[Slot, Exception] = {}
+        """Why a slot that has no worker lost it, or did not get one."""
+        self._make_service = make_service
+        self._supervisors: dict[Slot, threading.Thread] = {}
+        self._handles: dict[Slot, WorkerHandle[S]] = {}
+        self._changed, self._replacing = threading.Condition(), threading.Lock()
         self._closed = threading.Event()
         with ExitStack() as stack:
             self._ray = stack.enter_context(connected(address))
             stack.callback(self._stop)
-            self._survey()
+            self._find_slots()
             self._wait_for_first_tries()
-            self._surveyor = threading.Thread(target=self._watch, name="survey", daemon=True)
-            self._surveyor.start()
-            stack.callback(self._surveyor.join)
+            self._monitor = threading.Thread(target=self._monitor_nodes, name="nodes", daemon=True)
+            self._monitor.start()
+            stack.callback(self._monitor.join)
             stack.callback(self._closed.set)
             self.close = stack.pop_all().close
 
-    def assign(self, cost: float, patience: float = 0) -> Member:
-        """The worker with the least load for its strength, which now has `cost` more."""
+    def assign(self, cost: float, timeout: float = 0) -> WorkerHandle[S]:
+        """Pick the worker with the least load for its capacity, and add `cost` to its load."""
         with self._changed:
-            self._changed.wait_for(lambda: self.members or self._closed.is_set(), patience)
+            self._changed.wait_for(lambda: self.members or self._closed.is_set(), timeout)
             if not self.members:
                 raise WorkerLost("The cluster has no worker left.")
-            member = min(self.members, key=lambda each: each.load / each.place.strength)
-            self.charge(member, cost)
-            return member
+            worker = min(self.members, key=lambda each: each.load / each.slot.capacity)
+            self.add_load(worker, cost)
+            return worker
 
-    def charge(self, member: Member, cost: float) -> None:
+    def add_load(self, worker: WorkerHandle[S], cost: float) -> None:
         with self._changed:
-            member.load += cost
+            worker.load += cost
 
-    def persist(self, work: Callable[[Member], T]) -> T:
+    def persist(self, work: Callable[[WorkerHandle[S]], T]) -> T:
         """Do work that can be begun again, on another worker if its own is lost."""
         attempts = _ATTEMPTS
         while True:
-            member = self.assign(1, _PATIENCE)
+            worker = self.assign(1, _WAIT_FOR_A_WORKER)
             try:
-                return work(member)
+                return work(worker)
             except WorkerLost:
-                self._remove(member)
-                if not (attempts := attempts - 1):
+                self._remove(worker)
+                attempts -= 1
+                if not attempts:
                     raise
-                log.warning("What %s had not finished begins again elsewhere.", member.place)
+                log.warning("What %s had not finished begins again elsewhere.", worker.slot)
             finally:
-                self.charge(member, -1)
+                self.add_load(worker, -1)
 
     @contextmanager
-    def remaking(self, make: Callable[[], object]) -> Iterator[None]:
-        """No worker joins during the block. Unless it fails, later ones are made by `make`."""
-        with self._remaking:
+    def replacing_service(self, make_service: Callable[[], S]) -> Iterator[None]:
+        """Have later workers use `make_service`, unless the block fails. None joins during it."""
+        with self._replacing:
             yield
-            self._make = make
+            self._make_service = make_service
 
     def _wait_for_first_tries(self) -> None:
         with self._changed:
             self._changed.wait_for(
-                lambda: {*self.failures, *(m.place for m in self.members)} >= self._keepers.keys()
+                lambda: (
+                    {*self.failures, *(m.slot for m in self.members)} >= self._supervisors.keys()
+                )
             )
             if not self.members:
                 empty = ServerError("The cluster has no node with a CPU to run a worker on.")
                 raise next(iter(self.failures.values()), empty)
 
-    def _watch(self) -> None:
-        while not self._closed.wait(2 * _BEAT):
-            self._survey()
+    def _monitor_nodes(self) -> None:
+        while not self._closed.wait(2 * _HEARTBEAT):
+            self._find_slots()
 
-    def _survey(self) -> None:
-        self._places = set(places(self._ray.nodes()))
-        self._keepers = {place: k for place, k in self._keepers.items() if k.is_alive()}
-        for place in self._places - self._keepers.keys():
-            keeper = threading.Thread(target=self._keep, args=[place], name="keep", daemon=True)
-            self._keepers[place] = keeper
-            keeper.start()
+    def _find_slots(self) -> None:
+        self._slots = set(slots(self._ray.nodes()))
+        self._supervisors = {slot: k for slot, k in self._supervisors.items() if k.is_alive()}
+        for slot in self._slots - self._supervisors.keys():
+            supervisor = threading.Thread(
+                target=self._supervise, args=[slot], name="supervise", daemon=True
+            )
+            self._supervisors[slot] = supervisor
+            supervisor.start()
 
-    def _keep(self, place: Place) -> None:
-        while place in self._places and not self._closed.is_set():
-            self._actors[place] = member = Member(self._ray, place)
+    def _supervise(self, slot: Slot) -> None:
+        """Keep a worker in the slot, for as long as its node lives."""
+        while slot in self._slots and not self._closed.is_set():
+            self._handles[slot] = worker = WorkerHandle[S](self._ray, slot)
             pause = _AFTER_A_FAILED_START
             try:
-                self._admit(member)
-                pause = _BEAT
-                while not self._closed.wait(_BEAT):
-                    member.beat()
+                self._start_worker(worker)
+                pause = _HEARTBEAT
+                while not self._closed.wait(_HEARTBEAT):
+                    worker.heartbeat()
             except Exception as error:
-                if not self._closed.is_set() and str(error) != str(self.failures.get(place)):
+                if not self._closed.is_set() and str(error) != str(self.failures.get(slot)):
                     log.warning("%s", error)
                 with self._changed:
-                    self.failures = self.failures | {place: error}
-            member.dismiss()
-            self._remove(member)
+                    self.failures = self.failures | {slot: error}
+            worker.kill()
+            self._remove(worker)
             self._closed.wait(pause)
-        self._forgive(place)
-        self._actors.pop(place, None)
+        self._clear_failure(slot)
+        self._handles.pop(slot, None)
 
-    def _admit(self, member: Member) -> None:
+    def _start_worker(self, worker: WorkerHandle[S]) -> None:
+        """Start it and add it to the pool. It starts again if the service changed meanwhile."""
         made_by = None
         while not self._closed.is_set():
-            with self._remaking, self._changed:
-                if made_by is self._make:
-                    self.members = [*self.members, member]
-                    self._forgive(member.place)
-                    log.info("The worker %s has joined", member.place)
+            with self._replacing, self._changed:
+                if made_by is self._make_service:
+                    self.members = [*self.members, worker]
+                    self._clear_failure(worker.slot)
+                    log.info("The worker %s has joined", worker.slot)
                     return
-            member.start(made_by := self._make)
+            worker.start(made_by := self._make_service)
 
-    def _remove(self, member: Member) -> None:
+    def _remove(self, worker: WorkerHandle[S]) -> None:
         with self._changed:
-            self.members = [other for other in self.members if other is not member]
+            self.members = [other for other in self.members if other is not worker]
             self._changed.notify_all()
 
-    def _forgive(self, place: Place) -> None:
+    def _clear_failure(self, slot: Slot) -> None:
         with self._changed:
-            self.failures = {other: e for other, e in self.failures.items() if other != place}
+            self.failures = {other: e for other, e in self.failures.items() if other != slot}
             self._changed.notify_all()
 
     def _stop(self) -> None:
         self._closed.set()
-        for keeper in self._keepers.values():
-            while keeper.is_alive():
-                for member in list(self._actors.values()):
-                    member.dismiss()
-                keeper.join(0.1)
+        for supervisor in self._supervisors.values():
+            while supervisor.is_alive():
+                for worker in list(self._handles.values()):
+                    worker.kill()
+                supervisor.join(0.1)

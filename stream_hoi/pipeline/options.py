@@ -1,6 +1,5 @@
 """What a caller can set for one stream."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -12,6 +11,7 @@ from stream_hoi.queries import ActionQuery, Query
 from stream_hoi.results import MAX_CANDIDATES, Box
 
 MIN_DURATION = 0.3
+MAX_FPS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,10 @@ class Options:
             raise InputError(
                 f"Ask for up to {MAX_CANDIDATES} relationships, not {self.relationships}."
             )
-        if self.fps is not None and not 0 < self.fps < math.inf:
-            raise InputError(f"fps must be above 0, not {self.fps:g}.")
+        if self.fps is not None and not 0 < self.fps <= MAX_FPS:
+            raise InputError(
+                f"fps must be above 0 and at most {MAX_FPS:,}, not {self.fps:g}. "
+                "Leave it out to analyse every frame."
+            )
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise InputError(f"The threshold must be from 0 to 1, not {self.threshold:g}.")

@@ -1,1 +1,1 @@
-"""The gRPC service, the cameras it pulls, and its client."""
+"""The server: backends that analyse video, cameras, events, outputs, gRPC and the page."""

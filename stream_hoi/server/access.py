@@ -24,6 +24,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Access(grpc.aio.ServerInterceptor):
+    """A server's token and TLS settings, and the interceptor that checks the token in gRPC."""
+
     def __init__(self, config: Config) -> None:
         """Refuses settings that would expose the cameras."""
         self._token = config.token.get_secret_value().encode() if config.token else None
@@ -53,7 +55,7 @@ class Access(grpc.aio.ServerInterceptor):
         return self._token is not None
 
     def admits(self, authorization: str) -> bool:
-        """The header is `Bearer TOKEN`, or what a browser sends with the token as the password."""
+        """Whether an Authorization header holds the token, as a bearer or as a password."""
         scheme, _, text = authorization.partition(" ")
         given = text.encode(errors="replace")
         if scheme.lower() == "basic":

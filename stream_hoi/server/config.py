@@ -1,15 +1,17 @@
 """What a server can be told: in its configuration file and, for cameras, while it runs."""
 
+import re
 from dataclasses import replace
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, Field, HttpUrl, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, model_validator
 
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.options import MIN_DURATION, Options, Rule
 from stream_hoi.queries import MAX_QUERIES, ActionQuery, Query
-from stream_hoi.settings import Settings, Versioned
+from stream_hoi.settings import Settings, Versioned, shown
 
 DEFAULT_HOST, DEFAULT_PORT, DEFAULT_WEB_PORT = "127.0.0.1", 50051, 8051
 MAX_NAME_LENGTH = 100
@@ -38,17 +40,50 @@ def _polygon(points: tuple[tuple[float, float], ...]) -> tuple[tuple[float, floa
 def _token(token: SecretStr) -> SecretStr:
     if len(token) < 16:
         raise ValueError("a token takes 16 characters or more")
+    if not token.get_secret_value().isprintable():
+        raise ValueError("it holds a line break or another control character. Remove that")
     return token
+
+
+def _host(text: str) -> str:
+    try:
+        ip_address(text.removeprefix("[").removesuffix("]"))
+    except ValueError:
+        if not re.fullmatch(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?", text):
+            raise ValueError(
+                "it takes a host name or an IP address, with no scheme, login or port"
+            ) from None
+    return text
+
+
+def _header_names(headers: Any) -> Any:
+    """Checked apart from the values, whose errors quote the name: it may be a whole header line."""
+    for name in headers if isinstance(headers, dict) else ():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", str(name), re.ASCII):
+            raise ValueError("a header's name is one word, without its colon, such as X-Api-Key")
+    return headers
+
+
+def _header_value(value: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[\t\x20-\x7e\xa0-\xff]*", value.get_secret_value()):
+        raise ValueError(
+            "its value holds a line break or another character that HTTP cannot send. Remove that"
+        )
+    return value
 
 
 Name = Annotated[str, AfterValidator(_name)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Port = Annotated[int, Field(ge=0, le=65535)]
+RemotePort = Annotated[int, Field(ge=1, le=65535)]
+Host = Annotated[str, AfterValidator(_host)]
+HeaderValue = Annotated[SecretStr, AfterValidator(_header_value)]
+Headers = Annotated[dict[str, HeaderValue], BeforeValidator(_header_names)]
 Polygon = Annotated[tuple[tuple[float, float], ...], AfterValidator(_polygon)]
 
 
 class QuerySettings(Settings):
-    """A plain string stands for a `query` with nothing else set."""
+    """One query or action of a camera. A plain string stands for just a `query`."""
 
     query: str | None = None
     action: str | None = None
@@ -77,6 +112,8 @@ class QuerySettings(Settings):
 
 
 class CameraSettings(Settings):
+    """One camera: its address, what it looks for, and its zones."""
+
     url: str = Field(default="", max_length=2000, repr=False)
     queries: tuple[QuerySettings, ...] = Field(default=(), max_length=MAX_QUERIES)
     fps: float | None = Field(default=None, gt=0, allow_inf_nan=False)
@@ -110,13 +147,17 @@ class CameraSettings(Settings):
 
 
 class Retention(Settings):
+    """The `[events]` table: how much of the event log is kept."""
+
     days: float = Field(default=30, gt=0)
     megabytes: float = Field(default=1000, gt=0)
 
 
 class MqttSettings(Settings):
-    host: str
-    port: Port = 1883
+    """The `[mqtt]` table."""
+
+    host: Host
+    port: RemotePort = 1883
     username: str | None = None
     password: SecretStr | None = None
     tls: bool = False
@@ -125,21 +166,27 @@ class MqttSettings(Settings):
 
 
 class WebhookSettings(Settings):
+    """One `[[webhooks]]` table."""
+
     url: HttpUrl
-    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    headers: Headers = Field(default_factory=dict)
 
 
 class FrigateSettings(Settings):
+    """The `[frigate]` table."""
+
     url: HttpUrl
     cameras: tuple[Name, ...] = Field(min_length=1)
     """Frigate's own names. Each is read from its restream, unless it has a `url` under cameras."""
-    rtsp_port: Port = 8554
+    rtsp_port: RemotePort = 8554
 
 
 class Config(Versioned):
+    """A server's whole configuration, from its file and the command line."""
+
     FORMAT: ClassVar[int] = 1
 
-    host: str = DEFAULT_HOST
+    host: Host = DEFAULT_HOST
     port: Port = DEFAULT_PORT
     web_port: Port | None = None
     engine: Path | None = None
@@ -157,7 +204,7 @@ class Config(Versioned):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        """Paths in the file are relative to it."""
+        """Read a TOML file. Paths in it are relative to it."""
         config = super().read(path)
         paths = {key: path.parent / p.expanduser() for key, p in config if isinstance(p, Path)}
         return config.model_copy(update=paths)
@@ -166,7 +213,7 @@ class Config(Versioned):
     def _cameras_have_urls(self) -> Self:
         for name, camera in self.all_cameras().items():
             if not camera.url:
-                raise ValueError(f"cameras.{name}.url: Field required")
+                raise ValueError(f"cameras.{shown(name)}.url: Field required")
         return self
 
     def all_cameras(self) -> dict[str, CameraSettings]:

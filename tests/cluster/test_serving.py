@@ -15,7 +15,7 @@ import media
 from programs import RayNode, Server, eventually, until
 from stream_hoi import Client, Coded, InputError, ServerError
 from stream_hoi.model.config import DEFAULT_MODEL
-from stream_hoi.server.remote.host import WINDOW
+from stream_hoi.server.backends.ray.worker import MAX_UNREAD
 
 QUERY = media.PHOTOGRAPHING
 WATCHING = {"queries": [QUERY], "threshold": 0.05, "fps": 2}
@@ -58,7 +58,7 @@ def test_a_worker_gives_the_results_and_errors_of_a_plain_detector(local, detect
 
 
 def test_more_results_than_may_be_unread_all_come_in_order(local):
-    still = [media.photograph()] * (WINDOW + 12)
+    still = [media.photograph()] * (MAX_UNREAD + 12)
     assert [r.frame for r in local[1].detect(still) if not r.closing] == [*range(len(still))]
 
 

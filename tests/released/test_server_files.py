@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from stream_hoi import LoggedEvent
+from stream_hoi.server.cameras.store import StoredCameras
 from stream_hoi.server.config import CameraSettings, Config
-from stream_hoi.server.eventlog import EventLog
-from stream_hoi.server.fleet import Added
+from stream_hoi.server.events.log import EventLog
 
 T = 1798797600.0
 CARRY = LoggedEvent(1, "start", 1, "door", "person", "carry", "package", 3, 0.5, T)
@@ -44,10 +44,10 @@ def assert_has_every_setting(camera):
 def test_the_event_log(folder):
     for _ in ("migrated", "opened again"):
         with closing(EventLog(folder)) as log:
-            assert log.after(0, 100) == EVENTS
+            assert log.after(0, 100, uploads=False) == EVENTS
             assert log.search(phrase="carrying packages") == [EVENTS[2]]
-            assert [end.start_id for end in log.unended()] == [5]
-            assert log.link(5) == "1798797620.5-abc123"
+            assert [end.start_id for end, _ in log.unended()] == [5]
+            assert log.frigate_ids() == {5: "1798797620.5-abc123"}
             picture = cv2.imdecode(np.frombuffer(log.snapshot(1), np.uint8), cv2.IMREAD_COLOR)
             assert picture.shape == (24, 32, 3)
     with closing(EventLog(folder)) as log:
@@ -55,7 +55,7 @@ def test_the_event_log(folder):
 
 
 def test_the_cameras(folder):
-    cameras = Added.read(folder / "cameras.json").cameras
+    cameras = StoredCameras.read(folder / "cameras.json").cameras
     assert cameras.pop("trial.mp4") == CameraSettings(url="upload:" + 2 * "0123456789abcdef")
     assert [camera.url for camera in cameras.values()] == ["rtsp://user:password@yard.local/live"]
     assert_has_every_setting(cameras["yard"])

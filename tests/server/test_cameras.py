@@ -11,12 +11,12 @@ from itertools import islice, pairwise
 import pytest
 
 import media
-from programs import RtspCamera, Server, WebServer, eventually, free_port, until, working
+from programs import RtspCamera, Server, WebServer, eventually, fake_app, free_port, until, working
 from stream_hoi import Client, InputError
 from stream_hoi.pipeline.options import Options
-from stream_hoi.server import cameras
+from stream_hoi.server.app import App
+from stream_hoi.server.cameras import camera as camera_module
 from stream_hoi.server.config import Config
-from stream_hoi.server.station import Station
 from stream_hoi.video.source import open_source
 
 QUERY = media.PHOTOGRAPHING
@@ -87,14 +87,27 @@ def test_a_password_works_as_typed_or_encoded(clip, written):
     assert "hunter2" not in str(refusal.value)
 
 
-def test_a_subscriber_that_stops_reading_is_told_what_it_missed(detector, clip, monkeypatch):
-    monkeypatch.setattr(cameras, "_BACKLOG", 2)
-    config = Config(port=0, cameras={"door": {"url": str(clip)}})
-    with closing(Station(config, Options(), working(detector.scheduler.engine))) as station:
-        camera = station.fleet["door"]
+def test_a_subscriber_that_stops_reading_is_told_what_it_missed(tmp_path, monkeypatch):
+    monkeypatch.setattr(camera_module, "_BACKLOG", 2)
+    with fake_app(tmp_path, cameras={"door": {"url": "rtsp://127.0.0.1:1/door"}}) as app:
+        camera = app.cameras["door"]
         with camera.subscription() as idle, camera.subscription() as attentive:
-            assert [result.missed for result in islice(attentive, 8)] == [0] * 8
-            assert next(idle).missed >= 6
+            for number in range(8):
+                app.backend.jobs[0].emit("start", number)
+                assert next(attentive).missed == 0
+            camera.stop()
+            assert [result.missed for result in idle] == [6, 6]
+
+
+def test_a_library_s_error_about_a_camera_does_not_show_its_url(engine, monkeypatch, caplog):
+    def failing(location):
+        raise ValueError(f"Cannot parse {location}")
+
+    monkeypatch.setattr("stream_hoi.server.backends.local.open_source", failing)
+    config = Config(port=0, cameras={"door": {"url": "rtsp://me:hunter2@127.0.0.1:1/door"}})
+    with closing(App(config, Options(), working(engine))) as app:
+        eventually(lambda: "ValueError" in app.cameras["door"].health.problem)
+        assert "hunter2" not in app.cameras["door"].health.problem + caplog.text
 
 
 def test_a_start_that_fails_leaves_no_camera_running(engine, clip):
@@ -102,7 +115,7 @@ def test_a_start_that_fails_leaves_no_camera_running(engine, clip):
     cameras = {"good": {"url": str(clip)}, "bad": bad}
     before = set(threading.enumerate())
     with pytest.raises(InputError, match="Camera bad"):
-        Station(Config(port=0, cameras=cameras), Options(), working(engine))
+        App(Config(port=0, cameras=cameras), Options(), working(engine))
     assert "camera" not in {thread.name for thread in set(threading.enumerate()) - before}
 
 
@@ -113,8 +126,8 @@ def test_a_camera_outlives_an_engine_failure_and_readiness_shows_it(engine, clip
         return engine.runtime(*arguments)
 
     failing, config = False, Config(port=0, cameras={"door": {"url": str(clip)}})
-    with closing(Station(config, Options(), working(replace(engine, runtime=flaky)))) as station:
+    with closing(App(config, Options(), working(replace(engine, runtime=flaky)))) as app:
         failing = True
-        eventually(lambda: station.problems() == ["out of memory"])
-        failing, before = False, station.fleet["door"].health.frames
-        eventually(lambda: station.fleet["door"].health.frames > before and not station.problems())
+        eventually(lambda: app.problems() == ["out of memory"])
+        failing, before = False, app.cameras["door"].health.frames
+        eventually(lambda: app.cameras["door"].health.frames > before and not app.problems())

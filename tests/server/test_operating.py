@@ -9,23 +9,21 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 import media
-from programs import Server, eventually, json_lines, stream_hoi
-from stream_hoi import Client, InputError, ServerError
+from programs import Server, eventually, fake_app, json_lines, on_ports, stream_hoi
+from stream_hoi import Client, ServerError
 from stream_hoi.model.config import CONFIG_FILE, DEFAULT_MODEL
-from stream_hoi.server.config import Config
 
 QUERY = media.PHOTOGRAPHING
 WATCHING = {"queries": [{"query": QUERY, "threshold": 0.05}], "fps": 3}
 AWKWARD = '<b>"door"; DROP TABLE events/../#+'
 
-pytestmark = pytest.mark.usefixtures("detector")
 
-
-def test_cameras_are_managed_by_command_and_are_there_after_a_restart(tmp_path, rtsp):
-    with Server("--data", tmp_path) as server:
+def test_cameras_are_managed_by_command_and_are_there_after_a_restart(tmp_path):
+    rtsp = "rtsp://127.0.0.1:1/cam"
+    with fake_app(tmp_path) as app, on_ports(app) as addresses:
 
         def cameras(*arguments, status=0):
-            return stream_hoi("cameras", *arguments, "--server", server.address, status=status)
+            return stream_hoi("cameras", *arguments, "--server", addresses.grpc, status=status)
 
         cameras(
             "add", "door", rtsp.replace("//", "//me:hunter2@"), "-q", "riding a horse", "--fps", 2
@@ -38,7 +36,7 @@ def test_cameras_are_managed_by_command_and_are_there_after_a_restart(tmp_path, 
     assert rtsp in listed and QUERY in listed and "yard" not in listed and "hunter2" not in listed
     assert stat.S_IMODE((tmp_path / "cameras.json").stat().st_mode) == 0o600
 
-    with Server("--data", tmp_path) as server, Client(server.address) as client:
+    with fake_app(tmp_path) as app, on_ports(app) as addresses, Client(addresses.grpc) as client:
         (door,) = (camera.settings for camera in client.describe().cameras)
         assert (door.name, door.fps, door.queries[0].min_duration) == ("door", 2, 2)
         assert list(door.zones["zone"].points) == [0, 0, 1, 0, 1, 1]
@@ -52,15 +50,22 @@ def test_a_zone_takes_effect_without_a_reconnection(server, rtsp):
     def watch_in(polygon):
         asked = {"query": QUERY, "threshold": 0.05, "zone": "here"}
         client.set_camera("zoned", url=rtsp, queries=[asked], zones={"here": polygon}, fps=5)
-        return list(islice(client.subscribe("zoned"), 2, 4))
 
+    def sees(results, someone):
+        return any(bool(result.interactions) == someone for result in islice(results, 40))
+
+    left, right = ([(x, 0), (x + 0.5, 0), (x + 0.5, 1), (x, 1)] for x in (0, 0.5))
     with Client(server.address) as client:
-        left, right = (watch_in([(x, 0), (x + 0.5, 0), (x + 0.5, 1), (x, 1)]) for x in (0, 0.5))
+        watch_in(left)
+        results = client.subscribe("zoned")  # It would end if the camera were replaced.
+        assert sees(results, someone=True)
+        watch_in(right)
+        assert sees(results, someone=False)
+        assert not any(result.interactions for result in islice(results, 2))
         client.remove_camera("zoned")
-    assert [bool(result.interactions) for result in left + right] == [True, True, False, False]
-    assert right[0].frame > left[-1].frame
 
 
+@pytest.mark.usefixtures("detector")
 def test_after_kill_9_every_announced_event_is_stored_and_closed(tmp_path, rtsp):
     with Server("--data", tmp_path) as server, Client(server.address) as client:
         events = client.watch(after=0)
@@ -92,6 +97,7 @@ def test_after_kill_9_every_announced_event_is_stored_and_closed(tmp_path, rtsp)
             assert (tmp_path / "out" / f"{announced.id}.jpg").read_bytes().startswith(b"\xff\xd8")
 
 
+@pytest.mark.usefixtures("detector")
 def test_a_model_is_swapped_under_a_running_stream_and_a_bad_one_is_refused(tmp_path, clip):
     model = shutil.copytree(DEFAULT_MODEL, tmp_path / "model")
     arguments = (
@@ -118,31 +124,3 @@ def test_a_model_is_swapped_under_a_running_stream_and_a_bad_one_is_refused(tmp_
         assert server.log.count("Engine: ") == 2
         assert [event.type for event in client.search()] == ["start"]
         assert all(a.frame < b.frame for a, b in pairwise(islice(results, 5)))
-
-
-@pytest.mark.parametrize(
-    ("text", "complaint"),
-    [
-        ("[cameras.door]\nurl = 'rtsp://a'\nfsp = 5", "cameras.door.fsp: there is no such key"),
-        ("[cameras.door]\nfps = 5", "cameras.door.url: Field required"),
-        (
-            "[cameras.door]\nurl = 'rtsp://a'\nqueries = ['running']",
-            "cameras.door.queries.0: .* no object",
-        ),
-        (
-            "[cameras.d]\nurl = 'rtsp://a'\nqueries = [{query = 'a:b', zone = 'z'}]",
-            "cameras.d: .* zone 'z'",
-        ),
-        (
-            "[cameras.d]\nurl = 'rtsp://a'\nzones.z = [[0, 0], [640, 0], [1, 1]]",
-            "cameras.d.zones.z: .* fractions",
-        ),
-        ("token = 'short'", "token: .* 16"),
-        ("[mqtt]\nport = 1", "mqtt.host: Field required"),
-        ("port = ", "line 1|end of document"),
-    ],
-)
-def test_a_fault_in_the_configuration_names_its_key(tmp_path, text, complaint):
-    (file := tmp_path / "config.toml").write_text(text)
-    with pytest.raises(InputError, match=complaint):
-        Config.read(file)

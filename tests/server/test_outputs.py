@@ -1,26 +1,25 @@
-"""MQTT on a real broker. Webhooks and Frigate on a web server that answers as documented."""
+"""MQTT on a real broker, and webhooks on a real web server."""
 
 import json
 from contextlib import contextmanager
 
 import pytest
-import urllib3
 from hypothesis import given
 from hypothesis import strategies as st
 from paho.mqtt.client import CallbackAPIVersion
 from paho.mqtt.client import Client as MqttClient
 
 import media
-from programs import Broker, Server, WebServer, eventually, free_port
+from programs import Broker, Server, WebServer, eventually, fake_app, free_port
 from stream_hoi import Client
-from stream_hoi.server.outputs import relay
+from stream_hoi.server.config import CameraSettings
+from stream_hoi.server.outputs import base, mqtt
 from stream_hoi.server.outputs.mqtt import slug
 
+DOOR = {"door": {"url": "rtsp://127.0.0.1:1/door", "queries": ["hold:cup", "ride:horse"]}}
 WATCHING = (
     f'queries = [{{query = "{media.PHOTOGRAPHING}", threshold = 0.05}}, "ride:horse"]\nfps = 3\n'
 )
-
-pytestmark = pytest.mark.usefixtures("detector")
 
 
 def serve(folder, text):
@@ -43,6 +42,7 @@ def listening(port):
     client.loop_stop()
 
 
+@pytest.mark.usefixtures("detector")
 def test_home_assistant_s_sensors_through_a_broker_restart_a_removal_and_a_crash(tmp_path, clip):
     def sensors():
         described = [
@@ -76,67 +76,71 @@ def test_home_assistant_s_sensors_through_a_broker_restart_a_removal_and_a_crash
             eventually(lambda: heard["stream-hoi/status"] == "offline")
 
 
+def test_a_sensor_is_described_once_however_many_events_come(tmp_path, monkeypatch):
+    described, describe, port = [], mqtt.Mqtt._describe, free_port()
+    monkeypatch.setattr(mqtt.Mqtt, "_describe", lambda *a: described.append(a) or describe(*a))
+    settings = {"cameras": DOOR, "mqtt": {"host": "127.0.0.1", "port": port}}
+    with Broker(tmp_path, port), listening(port) as heard, fake_app(tmp_path, **settings) as app:
+
+        def becomes(state):
+            eventually(lambda: heard.get("stream-hoi/door/hold-cup/state") == state)
+
+        becomes("OFF")
+        for number in range(1, 4):
+            app.backend.jobs[0].emit("start", number)
+            becomes("ON")
+            app.backend.jobs[0].emit("end", number)
+            becomes("OFF")
+    assert len(described) == 1
+
+
 @given(st.text("aA _:-/#+é", min_size=1, max_size=4), st.text("aA _:-/#+é", min_size=1, max_size=4))
 def test_different_names_get_different_plain_topics(first, second):
     assert (slug(first) == slug(second)) == (first == second)
     assert slug(first).replace("_", "").replace("-", "").encode("ascii").isalnum()
 
 
-def test_a_webhook_is_retried_and_gets_events_in_order(tmp_path, clip):
-    statuses = iter([503, 503])
+def test_a_webhook_is_retried_and_gets_events_in_order_up_to_the_last_end(tmp_path):
+    statuses = iter([503])
     with WebServer(lambda _: (next(statuses, 200), b"")) as hook:
-        settings = f'[[webhooks]]\nurl = "{hook.url}/hook"\nheaders.X-Key = "secret"\n'
-        with serve(tmp_path, f'{settings}[cameras.door]\nurl = "{clip}"\n{WATCHING}') as server:
-            eventually(lambda: len(hook.requests) == 3)
-            server.process.terminate()
-            assert server.process.wait(30) == 0
-    assert [(body["id"], body["type"]) for _, _, body, _ in hook.requests] == [(1, "start")] * 3 + [
-        (2, "end")
-    ]
+        webhooks = [{"url": f"{hook.url}/hook", "headers": {"X-Key": "secret"}}]
+        with fake_app(tmp_path, cameras=DOOR, webhooks=webhooks) as app:
+            app.backend.jobs[0].emit("start", 1)
+            eventually(lambda: len(hook.requests) == 2)
+        eventually(lambda: len(hook.requests) == 3)
+    sent = [(body["id"], body["type"]) for _, _, body, _ in hook.requests]
+    assert sent == [(1, "start"), (1, "start"), (2, "end")]
     assert hook.requests[0][3]["X-Key"] == "secret"
 
 
-def test_an_uploaded_video_s_events_are_logged_but_not_sent_on(tmp_path, clip):
-    with WebServer() as hook:
-        (tmp_path / "config.toml").write_text(f'[[webhooks]]\nurl = "{hook.url}"')
-        asking = "-q", media.PHOTOGRAPHING, "--threshold", 0.05, "--fps", 3
-        with (
-            Server("--config", tmp_path / "config.toml", *asking) as server,
-            Client(server.address) as client,
-        ):
-            urllib3.request("PUT", f"{server.page}api/video?name=trial", body=clip.read_bytes())
-            eventually(client.search)
-            server.process.terminate()
-            server.process.wait(30)
-    assert hook.requests == []
+def test_an_upload_s_events_are_not_sent_on_but_those_of_its_namesake_are(tmp_path, clip):
+    (upload := tmp_path / "uploads" / "video").parent.mkdir()
+    upload.write_bytes(clip.read_bytes())
+    with WebServer() as hook, fake_app(tmp_path, webhooks=[{"url": hook.url}]) as app:
+        app.cameras.set("door", CameraSettings(), upload=upload)
+        app.backend.jobs[0].emit("start", 1)
+        eventually(app.event_log.search)
+        app.cameras.remove("door")
+        app.cameras.set("door", CameraSettings(**DOOR["door"]))
+        app.backend.jobs[1].emit("start", 1)
+        assert eventually(lambda: hook.requests)[0][2]["id"] == 3
+        assert next(iter(app.dispatcher.subscribe(0, uploads=False))).id == 3
+    assert not upload.exists()
 
 
-@pytest.mark.parametrize(("status", "attempts"), [(500, 3), (404, 1), (307, 1)])
-def test_retries_are_bounded_and_a_redirect_is_not_followed(monkeypatch, status, attempts):
-    monkeypatch.setattr(relay, "ATTEMPTS", 3)
+@pytest.mark.parametrize(("status", "attempts"), [(500, 2), (404, 1), (307, 1)])
+def test_retries_are_bounded_and_a_redirect_is_not_followed(status, attempts):
     with (
         WebServer(lambda _: (status, b""), {"Location": "/other"}) as hook,
-        pytest.raises(ConnectionError, match=str(status)),
+        pytest.raises(base.HttpError, match=str(status)),
     ):
-        relay.send("POST", f"{hook.url}/hook", "{}")
+        base.request("POST", f"{hook.url}/hook", "{}", attempts=2)
     assert [path for _, path, _, _ in hook.requests] == ["/hook"] * attempts
 
 
-def test_frigate_s_event_is_opened_and_is_ended_even_after_a_crash(tmp_path, rtsp):
-    with WebServer(lambda _: (200, b'{"success": true, "event_id": "17.5-abc"}')) as frigate:
-        port = rtsp.split(":")[2].partition("/")[0]
-        settings = f'[frigate]\nurl = "{frigate.url}"\nrtsp_port = {port}\ncameras = ["cam"]\n'
-        settings += f"[cameras.cam]\n{WATCHING}"
-        with serve(tmp_path, settings) as server, Client(server.address) as client:
-            eventually(lambda: frigate.requests)
-            last = client.describe().cameras[0].frames
-            eventually(lambda: client.describe().cameras[0].frames > last + 1)
-        with serve(tmp_path, settings):
-            eventually(lambda: len(frigate.requests) > 1)
-    created, ended = frigate.requests[:2]
-    assert (*created[:2], created[2]["duration"]) == (
-        "POST",
-        "/api/events/cam/hold_camera/create",
-        None,
-    )
-    assert ended[:2] == ("PUT", "/api/events/17.5-abc/end")
+def test_a_failed_request_shows_neither_its_url_nor_its_headers():
+    url = f"http://me:hunter2@127.0.0.1:{free_port()}/hunter2"
+    for headers in ({}, {"X-Key": "hunter2\n"}):
+        with pytest.raises(base.HttpError) as failure:
+            base.request("POST", url, "{}", headers)
+        assert "hunter2" not in str(failure.value)

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from programs import Server, installed
+from stream_hoi import Client
 
 MARKUP = "<img src=x onerror=alert(1)>"
 QUIET = [
@@ -16,12 +17,15 @@ QUIET = [
 expect.set_options(timeout=30_000)
 
 
+@pytest.fixture(scope="module")
+def server(detector):
+    with Server("--threshold", 0.05, "--fps", 3, "-q", "ride:horse") as running:
+        yield running
+
+
 @pytest.fixture
-def page(detector):
-    with (
-        Server("--threshold", 0.05, "--fps", 3, "-q", "ride:horse") as server,
-        sync_playwright() as driver,
-    ):
+def page(server):
+    with sync_playwright() as driver, Client(server.address) as client:
         opened = driver.chromium.launch(
             executable_path=installed("chromium"), args=QUIET
         ).new_page()
@@ -30,6 +34,8 @@ def page(detector):
         opened.on("request", lambda request: fetched.append(request.url))
         opened.goto(server.page)
         yield opened
+        for camera in client.describe().cameras:
+            client.remove_camera(camera.settings.name)
         assert faults == []
         assert all(url.startswith((server.page, "data:")) for url in fetched)
 

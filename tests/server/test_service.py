@@ -1,6 +1,5 @@
 """A real server process, called through gRPC."""
 
-import asyncio
 import base64
 import json
 import os
@@ -8,7 +7,6 @@ import queue
 import signal
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import grpc
@@ -16,13 +14,9 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import media
-from programs import Server, installed, stream_hoi, working
+from programs import Server, eventually, fake_app, installed, on_ports, stream_hoi
 from stream_hoi import Client, Coded, InputError, Raw, ServerError
-from stream_hoi.pipeline.options import Options
-from stream_hoi.server.access import Access
-from stream_hoi.server.config import Config
-from stream_hoi.server.server import SERVICE, serving
-from stream_hoi.server.station import Station
+from stream_hoi.server.serving import SERVICE
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.v1.detection_pb2_grpc import DetectionStub
 
@@ -126,23 +120,14 @@ def test_the_client_raises_what_a_detector_would(client):
         next(client.subscribe("door"))
 
 
-def test_streams_over_the_limit_are_refused_while_health_checks_answer(detector):
-    def overfill(address):
-        with Call(address) as first:
-            first.analyse()
-            with Call(address) as second:
-                health = health_pb2_grpc.HealthStub(second.channel)
-                return second.failure()[0], health.Check(
-                    health_pb2.HealthCheckRequest(service=SERVICE)
-                ).status
-
-    async def run():
-        config = Config(port=0)
-        with closing(Station(config, Options(), working(detector.scheduler.engine))) as station:
-            async with serving(station, Access(config), max_streams=1) as addresses:
-                return await asyncio.to_thread(overfill, addresses.grpc)
-
-    assert asyncio.run(run()) == ("RESOURCE_EXHAUSTED", health_pb2.HealthCheckResponse.SERVING)
+def test_streams_over_the_limit_are_refused_while_health_checks_answer(tmp_path):
+    with fake_app(tmp_path) as app, on_ports(app, max_streams=1) as at, Call(at.grpc):
+        eventually(lambda: app.backend.jobs)
+        with Call(at.grpc) as second:
+            assert second.failure()[0] == "RESOURCE_EXHAUSTED"
+            asking = health_pb2.HealthCheckRequest(service=SERVICE)
+            answer = health_pb2_grpc.HealthStub(second.channel).Check(asking)
+    assert answer.status == health_pb2.HealthCheckResponse.SERVING
 
 
 def test_aborted_calls_leave_no_threads_or_descriptors(server):

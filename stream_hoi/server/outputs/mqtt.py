@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
@@ -11,23 +11,40 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from stream_hoi.files import fingerprint
 from stream_hoi.results import LoggedEvent
+from stream_hoi.server.cameras.manager import CameraManager
 from stream_hoi.server.config import MqttSettings
-from stream_hoi.server.fleet import Fleet
-from stream_hoi.server.journal import Journal
-from stream_hoi.server.outputs.relay import Relay
+from stream_hoi.server.events.dispatcher import EventDispatcher
+from stream_hoi.server.outputs.base import Output
 
 _QUEUED = 10_000  # Messages that wait while the broker is away.
 _SWEEP = 1.0
 
 
-class Mqtt(Relay):
-    """Works out what the broker should retain, and publishes whatever differs from that."""
+@dataclass(frozen=True)
+class _Device:
+    """The topics of one camera, as a Home Assistant device with a sensor for each phrase."""
 
-    def __init__(self, settings: MqttSettings, journal: Journal, fleet: Fleet) -> None:
-        self._journal = journal
-        self._prefix, self._discovery = settings.prefix, settings.discovery_prefix
-        self._sensors = f"{self._discovery}/binary_sensor/{self._prefix}"
+    availability: str
+    states: dict[str, str]
+    """Each phrase's topic."""
+    discovery: dict[str, str]
+    """The JSON that describes each sensor, by its topic."""
+
+
+class Mqtt(Output):
+    """Publishes each event, and keeps the broker's retained sensor topics up to date.
+
+    An event touches only its own sensor. Once a second, anything else that differs is published.
+    """
+
+    def __init__(
+        self, settings: MqttSettings, dispatcher: EventDispatcher, cameras: CameraManager
+    ) -> None:
+        self._dispatcher, self._cameras = dispatcher, cameras
+        self._prefix = settings.prefix
+        self._sensors = f"{settings.discovery_prefix}/binary_sensor/{self._prefix}"
         self._status = f"{self._prefix}/status"
+        self._devices: dict[str, _Device] = {}
         self._retained: dict[str, str] = {}
         self._lock, self._stopped = threading.RLock(), threading.Event()
 
@@ -40,16 +57,20 @@ class Mqtt(Relay):
         client.will_set(self._status, "offline", qos=1, retain=True)
         client.max_queued_messages_set(_QUEUED)
         client.reconnect_delay_set(1, 4)
-        client.on_connect, client.on_message = self._connected, self._heard
-        client.on_connect_fail = client.on_disconnect = self._lost
-        super().__init__(f"MQTT broker at {settings.host}", journal, fleet)
-        client.connect_async(settings.host, settings.port, keepalive=15)
+        client.on_connect, client.on_message = self._on_connect, self._on_message
+        client.on_connect_fail = client.on_disconnect = self._on_disconnect
+        super().__init__(f"MQTT broker at {settings.host}", dispatcher)
+        client.connect_async(settings.host.strip("[]"), settings.port, keepalive=15)
         client.loop_start()
         threading.Thread(target=self._sweep, name="mqtt", daemon=True).start()
 
     def deliver(self, event: LoggedEvent) -> None:
         self._client.publish(f"{self._prefix}/events", event.to_json(), qos=1)
-        self._reconcile()
+        with self._lock:
+            device = self._devices.get(event.camera)
+            if device and event.phrase in device.states and self._is_publishing:
+                is_on = (event.camera, event.phrase) in self._open_phrases()
+                self._retain(device.states[event.phrase], "ON" if is_on else "OFF")
 
     def close(self) -> None:
         super().close()
@@ -63,55 +84,80 @@ class Mqtt(Relay):
         while not self._stopped.wait(_SWEEP):
             self._reconcile()
 
+    @property
+    def _is_publishing(self) -> bool:
+        return self._client.is_connected() and not self._stopped.is_set()
+
+    def _retain(self, topic: str, payload: str) -> None:
+        if payload != self._retained.get(topic):
+            self._client.publish(topic, payload, retain=True)
+            self._retained[topic] = payload
+
     def _reconcile(self) -> None:
         with self._lock:
-            if self._client.is_connected() and not self._stopped.is_set():
-                wanted = dict(self._wanted())
+            if self._is_publishing:
+                wanted = self._wanted()
                 for topic in {**wanted, **self._retained}:
-                    if (payload := wanted.get(topic, "")) != self._retained.get(topic):
-                        self._client.publish(topic, payload, retain=True)
+                    self._retain(topic, wanted.get(topic, ""))
                 self._retained = wanted
 
-    def _wanted(self) -> Iterator[tuple[str, str]]:
-        going_on = {(event.camera, event.phrase) for event in self._journal.open_events()}
-        yield self._status, "online"
-        for name, camera in self._fleet.cameras.items():
-            if self._fleet.is_trial(name):
+    def _wanted(self) -> dict[str, str]:
+        """All that the broker should retain."""
+        wanted, devices, going_on = {self._status: "online"}, {}, self._open_phrases()
+        for name, camera in self._cameras.by_name.items():
+            if camera.is_upload:
                 continue
-            base = f"{self._prefix}/{slug(name)}"
-            yield f"{base}/availability", "online" if camera.health.connected else "offline"
-            for phrase in (*camera.phrases, *map(str, camera.options.actions)):
-                sensor, state = f"{slug(name)}--{slug(phrase)}", f"{base}/{slug(phrase)}/state"
-                description = {
-                    "name": phrase.replace(":", " "),
-                    "unique_id": f"{self._prefix}--{sensor}",
-                    "state_topic": state,
-                    "availability": [{"topic": self._status}, {"topic": f"{base}/availability"}],
-                    "availability_mode": "all",
-                    "device": {"identifiers": [base], "name": name, "manufacturer": "stream-hoi"},
-                }
-                yield f"{self._sensors}/{sensor}/config", json.dumps(description)
-                yield state, "ON" if (name, phrase) in going_on else "OFF"
+            phrases = (*camera.phrases, *map(str, camera.options.actions))
+            device = self._devices.get(name)
+            if device is None or device.states.keys() != set(phrases):
+                device = self._describe(name, phrases)
+            devices[name] = device
+            wanted[device.availability] = "online" if camera.health.connected else "offline"
+            wanted |= device.discovery
+            for phrase, topic in device.states.items():
+                wanted[topic] = "ON" if (name, phrase) in going_on else "OFF"
+        self._devices = devices
+        return wanted
 
-    def _connected(self, client: Client, _: Any, __: Any, reason: Any, ___: Any) -> None:
-        self.report(f"it refused the connection: {reason}" if reason.is_failure else "")
+    def _open_phrases(self) -> set[tuple[str, str]]:
+        return {(event.camera, event.phrase) for event in self._dispatcher.open_events()}
+
+    def _describe(self, name: str, phrases: tuple[str, ...]) -> _Device:
+        base = f"{self._prefix}/{slug(name)}"
+        availability, states, discovery = f"{base}/availability", {}, {}
+        for phrase in phrases:
+            sensor = f"{slug(name)}--{slug(phrase)}"
+            states[phrase] = f"{base}/{slug(phrase)}/state"
+            description = {
+                "name": phrase.replace(":", " "),
+                "unique_id": f"{self._prefix}--{sensor}",
+                "state_topic": states[phrase],
+                "availability": [{"topic": self._status}, {"topic": availability}],
+                "availability_mode": "all",
+                "device": {"identifiers": [base], "name": name, "manufacturer": "stream-hoi"},
+            }
+            discovery[f"{self._sensors}/{sensor}/config"] = json.dumps(description)
+        return _Device(availability, states, discovery)
+
+    def _on_connect(self, client: Client, _: Any, __: Any, reason: Any, ___: Any) -> None:
+        self.set_problem(f"it refused the connection: {reason}" if reason.is_failure else "")
         with self._lock:
             self._retained = dict.fromkeys(self._retained, "unknown")  # It may have lost them.
         client.subscribe(f"{self._sensors}/+/config")
 
-    def _heard(self, _: Client, __: Any, message: MQTTMessage) -> None:
-        """A sensor that an earlier run left behind is then cleared with the others."""
+    def _on_message(self, _: Client, __: Any, message: MQTTMessage) -> None:
+        """Note a sensor that an earlier run left behind, so that the next sweep clears it."""
         if message.retain and message.payload:
             with self._lock:
                 self._retained.setdefault(message.topic, "unknown")
 
-    def _lost(self, *_: Any) -> None:
+    def _on_disconnect(self, *_: Any) -> None:
         if not self._stopped.is_set() and "refused" not in self.problem:
-            self.report("not connected")
+            self.set_problem("not connected")
 
 
 def slug(text: str) -> str:
-    """Safe as a topic level and an id. Two different texts never share one."""
+    """The text as a topic level and an id. Two different texts never share one."""
     plain = re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
     if re.fullmatch(r"[a-z0-9]+([ :][a-z0-9]+)*", text):
         return text.replace(" ", "_").replace(":", "-")

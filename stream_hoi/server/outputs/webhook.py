@@ -1,18 +1,19 @@
-"""Posts each event as JSON."""
+"""The webhook output."""
 
 from stream_hoi.results import LoggedEvent
 from stream_hoi.server.config import WebhookSettings
-from stream_hoi.server.fleet import Fleet
-from stream_hoi.server.journal import Journal
-from stream_hoi.server.outputs.relay import Relay, send
+from stream_hoi.server.events.dispatcher import EventDispatcher
+from stream_hoi.server.outputs.base import ATTEMPTS, Output, request
 
 
-class Webhook(Relay):
-    def __init__(self, settings: WebhookSettings, journal: Journal, fleet: Fleet) -> None:
+class Webhook(Output):
+    """Posts each event to a URL as JSON."""
+
+    def __init__(self, settings: WebhookSettings, dispatcher: EventDispatcher) -> None:
         self._url = str(settings.url)
         self._headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
-        super().__init__(f"Webhook at {settings.url.host}", journal, fleet)
+        super().__init__(f"Webhook at {settings.url.host}", dispatcher)
 
     def deliver(self, event: LoggedEvent) -> None:
-        send("POST", self._url, event.to_json(), self._headers)
-        self.report("")
+        request("POST", self._url, event.to_json(), self._headers, ATTEMPTS)
+        self.set_problem("")

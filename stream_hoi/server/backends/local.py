@@ -1,0 +1,179 @@
+"""The backend that analyses video on one engine in this process."""
+
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import numpy as np
+
+from stream_hoi.engine.engine import Engine
+from stream_hoi.errors import EngineError, StreamHoiError
+from stream_hoi.pipeline.analyser import Analyser, run_together
+from stream_hoi.pipeline.brief import Brief
+from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.scheduler import Scheduler
+from stream_hoi.pipeline.stream import Analysed, Stream
+from stream_hoi.results import Event, FrameResult
+from stream_hoi.server.backends.base import (
+    ConnectionStatus,
+    EngineInfo,
+    Job,
+    JobResult,
+    Location,
+    ResumePoint,
+)
+from stream_hoi.video.drawing import annotate
+from stream_hoi.video.feed import Feed, Piece, Raw
+from stream_hoi.video.frame import Frame
+from stream_hoi.video.reconnect import Reconnecting
+from stream_hoi.video.source import open_source, open_untrusted
+from stream_hoi.video.stills import encode_image, fitted, fitted_size
+
+log = logging.getLogger(__name__)
+
+EngineLoader = Callable[[], Engine]
+
+_SNAPSHOT_SIDE, _PREVIEW_SIDE = 960, 800
+
+
+class LocalBackend:
+    """A `Backend` whose jobs share one engine in this process. Each Ray worker has one too."""
+
+    max_cameras = 256
+
+    def __init__(self, load: EngineLoader, defaults: Options) -> None:
+        self._load, self._defaults = load, defaults
+        self._reloading = threading.Lock()
+        self._prepared: Engine | None = None
+        self._scheduler = Scheduler(self._load_and_try(load))
+
+    @property
+    def engine(self) -> EngineInfo:
+        engine = self._scheduler.engine
+        return EngineInfo(engine.description, engine.manifest.card, engine.concurrency)
+
+    @property
+    def ready(self) -> bool:
+        return not self._scheduler.problem
+
+    @property
+    def problems(self) -> list[str]:
+        problem = self._scheduler.problem
+        return [problem] if problem else []
+
+    def check(self, options: Options) -> None:
+        Brief.of(self._scheduler.engine, options)
+
+    def open_camera(
+        self, name: str, location: Location, options: Options, resume: ResumePoint
+    ) -> Job:
+        if isinstance(location, str):
+            connect = partial(open_source, location)
+        else:
+            connect = partial(open_untrusted, location, name)
+        camera = Reconnecting(name, connect, resume.frame, resume.time)
+        stream = self._scheduler.open(camera, options, resume.first_id)
+        return _LocalJob(self._scheduler, stream, snapshots=True)
+
+    def open_feed(
+        self, name: str, pieces: Iterable[Piece], live: bool, options: Options, snapshots: bool
+    ) -> Job:
+        stream = self._scheduler.open(Feed(name, pieces, live), options)
+        return _LocalJob(self._scheduler, stream, snapshots)
+
+    def reload(self) -> None:
+        with self._reloading:
+            self.prepare_reload(self._load)
+            self.finish_reload(commit=True)
+
+    def prepare_reload(self, load: EngineLoader) -> None:
+        """Load and try a new engine: the half of a reload that can fail."""
+        engine = self._load_and_try(load)
+        self._scheduler.briefs(engine)
+        self._prepared = engine
+
+    def finish_reload(self, commit: bool) -> None:
+        """Move every stream to the prepared engine, or else drop it."""
+        engine, self._prepared = self._prepared, None
+        if engine and commit:
+            self._scheduler.swap(engine)
+
+    def close(self) -> None:
+        self._scheduler.close()
+
+    def _load_and_try(self, load: EngineLoader) -> Engine:
+        engine = load()
+        engine.encoder.warm_up()
+        blank = Frame(0, 0, Raw("gray", 640, 360, bytes(640 * 360)).picture())
+        trial = Analyser().analyse(blank, Brief.of(engine, self._defaults))
+        (found,) = run_together(engine, [trial])
+        if not np.isfinite(found.scores).all():
+            raise EngineError("The model's scores are not numbers. Train it again.")
+        log.info("Engine: %s", engine.description)
+        return engine
+
+
+class _LocalJob:
+    """A `Job` over one of the scheduler's streams."""
+
+    def __init__(self, scheduler: Scheduler, stream: Stream, snapshots: bool) -> None:
+        self._scheduler, self._stream, self._snapshots = scheduler, stream, snapshots
+        self._camera = stream.source if isinstance(stream.source, Reconnecting) else None
+        self._latest: Analysed | None = None
+
+    @property
+    def status(self) -> ConnectionStatus:
+        camera = self._camera
+        return (
+            ConnectionStatus(camera.problem, camera.damaged, camera.reconnects)
+            if camera
+            else ConnectionStatus("")
+        )
+
+    def __iter__(self) -> Iterator[JobResult]:
+        for analysed in self._analysed():
+            self._latest, frame, result = analysed, analysed.frame, analysed.result
+            origin = time.time() - (time.monotonic() - frame.arrived) - frame.time
+            starts = (e for e in result.events if e.type == "start" and self._snapshots)
+            yield JobResult(result, origin, {e.id: _snapshot(analysed, e) for e in starts})
+
+    def change(self, options: Options) -> None:
+        self._scheduler.change(self._stream, options)
+
+    def preview(self) -> tuple[FrameResult, bytes] | None:
+        if (latest := self._latest) is None:
+            return None
+        size = fitted_size(latest.frame.size, _PREVIEW_SIDE)
+        return latest.result, encode_image(latest.frame.rgb(size))
+
+    def stop(self) -> None:
+        if self._camera:
+            self._camera.stop()
+        self._stream.stop()
+
+    def cancel(self) -> None:
+        self._stream.abandon()
+        self.stop()
+
+    def _analysed(self) -> Iterator[Analysed]:
+        try:
+            yield from self._stream
+        except Exception as error:
+            if isinstance(error, StreamHoiError) or not self._camera:
+                raise
+            # A library's own message can hold the camera's URL, so it is left out.
+            problem = f"Analysis stopped on an unexpected {type(error).__name__}."
+            log.error("%s\n%s", problem, "".join(traceback.format_tb(error.__traceback__)))
+            raise EngineError(problem) from None
+
+
+def _snapshot(analysed: Analysed, event: Event) -> bytes:
+    """The frame as a JPEG, with only this event's boxes drawn."""
+    result, names = analysed.result, (event.verb, event.object, event.track)
+    interactions = [i for i in result.interactions if (i.verb, i.object, i.person_track) == names]
+    actions = [a for a in result.actions if (a.action, "", a.track) == names]
+    picture = annotate(analysed.frame.pixels, interactions, actions)
+    return encode_image(fitted(picture, _SNAPSHOT_SIDE))

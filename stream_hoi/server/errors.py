@@ -1,0 +1,11 @@
+"""Refusals that have a status of their own, in gRPC and in HTTP."""
+
+from stream_hoi.errors import InputError, StreamHoiError
+
+
+class NotFound(InputError):
+    """There is no such camera or snapshot."""
+
+
+class LimitExceeded(StreamHoiError):
+    """The server has as many cameras or streams as it takes."""

@@ -1,0 +1,167 @@
+"""The event log: storing, searching and pruning events."""
+
+import sqlite3
+import time
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from stream_hoi import english
+from stream_hoi.results import LoggedEvent
+from stream_hoi.server.config import Retention
+from stream_hoi.server.data_folder import EVENTS_FILE
+from stream_hoi.server.events.database import Database
+
+_FIELDS = [field.name for field in fields(LoggedEvent) if field.name != "stored"]
+"""Each is a column, so a new field takes a migration and nothing else."""
+
+_SELECT = f"SELECT {', '.join(_FIELDS)} FROM events"
+_ENDS = "SELECT id, start_id FROM events WHERE type = 'end'"
+_BYTES_IN_USE = """
+SELECT (page_count - freelist_count) * page_size
+FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+"""
+_PRUNED_AT_ONCE = 200
+
+
+class EventLog:
+    """The stored events: a row for each start and each end, in the order they were announced.
+
+    It is thread-safe. Every method blocks, so keep it off the asyncio loop, and raises
+    StorageError if the disk fails. A write returns only once it is on the disk.
+    """
+
+    def __init__(self, folder: Path, *, repair: bool = False) -> None:
+        """`repair` is for the server that owns the folder. See `Database`."""
+        self.database = Database(folder / EVENTS_FILE, repair)
+
+    @property
+    def last_id(self) -> int:
+        """The highest id so far. It is kept in memory."""
+        return self.database.last_id
+
+    def add(
+        self, event: LoggedEvent, snapshot: bytes | None = None, from_upload: bool = False
+    ) -> LoggedEvent:
+        """Store a start or an end, and return it with its id."""
+        words = _words(f"{event.actor} {event.verb} {event.object}")
+        row = {name: getattr(event, name) for name in _FIELDS}
+        row |= {"id": None, "words": f" {' '.join(words)} ", "from_upload": from_upload}
+
+        def insert(db: sqlite3.Connection) -> int:
+            into = f"INTO events ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+            number = db.execute(f"INSERT {into}", list(row.values())).lastrowid or 0
+            if event.type == "start":
+                db.execute(
+                    "UPDATE events SET start_id = id, seen = ? WHERE id = ?", (time.time(), number)
+                )
+                db.execute("INSERT INTO snapshots VALUES (?, ?)", (number, snapshot))
+            else:
+                db.execute("UPDATE events SET seen = NULL WHERE id = ?", (event.start_id,))
+            return number
+
+        number = self.database.transaction(insert)
+        start_id = number if event.type == "start" else event.start_id
+        return replace(event, id=number, start_id=start_id, stored=True)
+
+    def mark_seen(self, start_ids: list[int]) -> None:
+        """Note that these events are still open."""
+        rows = [(time.time(), number) for number in start_ids]
+        self.database.transaction(
+            lambda db: db.executemany("UPDATE events SET seen = ? WHERE id = ?", rows)
+        )
+
+    def unended(self) -> list[tuple[LoggedEvent, bool]]:
+        """An end for each open start, timed when it was last seen, and its `from_upload`."""
+        select = f"SELECT seen, from_upload, {', '.join(_FIELDS)} FROM events"
+        rows = self._rows(f"{select} INDEXED BY still_open WHERE seen IS NOT NULL ORDER BY id")
+        return [
+            (replace(_event(row), type="end", ended=seen), bool(from_upload))
+            for seen, from_upload, *row in rows
+        ]
+
+    def after(self, number: int, limit: int, uploads: bool = True) -> list[LoggedEvent]:
+        """The next rows after an id, with or without those of uploaded videos."""
+        where = "id > ?" if uploads else "id > ? AND NOT from_upload"
+        return self._events(f"{_SELECT} WHERE {where} ORDER BY id LIMIT ?", number, limit)
+
+    def search(
+        self,
+        camera: str = "",
+        phrase: str = "",
+        since: float | None = None,
+        until: float | None = None,
+        limit: int = 100,
+    ) -> list[LoggedEvent]:
+        """The newest events that were going on in that time: each one's end, or else its start."""
+        tests: dict[str, object] = {
+            "camera = ?": camera or None,
+            "started <= ?": until,
+            "coalesce(ended, 1e99) >= ?": since,
+        }
+        given = [(test, value) for test, value in tests.items() if value is not None]
+        given += [("instr(words, ?)", f" {word} ") for word in _words(phrase)]
+        where = " AND ".join(["(type = 'end' OR seen IS NOT NULL)", *(test for test, _ in given)])
+        select = f"{_SELECT} WHERE {where} ORDER BY started DESC LIMIT ?"
+        return self._events(select, *(value for _, value in given), limit)
+
+    def snapshot(self, start_id: int) -> bytes | None:
+        rows = self._rows("SELECT jpeg FROM snapshots WHERE id = ?", start_id)
+        return rows[0][0] if rows else None
+
+    def frigate_ids(self) -> dict[int, str]:
+        """Frigate's id of each event that is still open there, by our start's id."""
+        return dict(self._rows("SELECT id, link FROM events WHERE link IS NOT NULL"))
+
+    def set_frigate_id(self, start_id: int, frigate_id: str | None) -> None:
+        self.database.transaction(
+            lambda db: db.execute("UPDATE events SET link = ? WHERE id = ?", (frigate_id, start_id))
+        )
+
+    def end_of(self, start_id: int) -> LoggedEvent | None:
+        ends = self._events(f"{_SELECT} WHERE start_id = ? AND type = 'end'", start_id)
+        return ends[0] if ends else None
+
+    def prune(self, retention: Retention) -> bool:
+        """Delete one batch of ended events: the expired, or else the oldest if the log is too big.
+
+        Returns whether any was deleted. Batches are small, so that other calls get their turn.
+        """
+        cutoff = time.time() - retention.days * 86_400
+
+        def delete(db: sqlite3.Connection, condition: str, *values: float) -> int:
+            pairs = db.execute(f"{_ENDS} {condition}", values).fetchall()
+            db.executemany("DELETE FROM events WHERE id IN (?, ?)", pairs)
+            return len(pairs)
+
+        def batch(db: sqlite3.Connection) -> bool:
+            count = delete(db, "AND started < ?1 AND ended < ?1 LIMIT ?2", cutoff, _PRUNED_AT_ONCE)
+            while count < _PRUNED_AT_ONCE:
+                if db.execute(_BYTES_IN_USE).fetchone()[0] <= retention.megabytes * 1e6:
+                    break
+                if not (deleted := delete(db, "ORDER BY id LIMIT 4")):
+                    break
+                count += deleted
+            return count > 0
+
+        return self.database.transaction(batch)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def _rows(self, select: str, *values: object) -> list[Any]:
+        return self.database.transaction(lambda db: db.execute(select, values).fetchall())
+
+    def _events(self, select: str, *values: object) -> list[LoggedEvent]:
+        return [_event(row) for row in self._rows(select, *values)]
+
+
+def _event(row: Any) -> LoggedEvent:
+    return LoggedEvent(**dict(zip(_FIELDS, row, strict=True)))
+
+
+def _words(phrase: str) -> list[str]:
+    """The words that a search matches. `A man riding bikes` and `person ride bike` are alike."""
+    words = set(english.words_of(phrase)) - english.DETERMINERS - english.AUXILIARIES
+    plain = (english.singular(english.infinitive(word)) for word in words)
+    return sorted("person" if word in english.PEOPLE else word for word in plain)

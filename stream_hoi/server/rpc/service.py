@@ -1,0 +1,234 @@
+"""The server's side of the gRPC API."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, asynccontextmanager, closing
+from dataclasses import replace
+from typing import ParamSpec, TypeVar
+
+import grpc
+from grpc.aio import ServicerContext
+
+from stream_hoi.channel import Channel
+from stream_hoi.cluster.worker import WorkerLost
+from stream_hoi.errors import EngineError, InputError, StreamHoiError
+from stream_hoi.pipeline.options import Options
+from stream_hoi.queries import parse_queries
+from stream_hoi.results import FrameResult
+from stream_hoi.server.app import App
+from stream_hoi.server.backends.base import Job
+from stream_hoi.server.config import MAX_NAME_LENGTH, is_name
+from stream_hoi.server.errors import LimitExceeded, NotFound
+from stream_hoi.server.rpc import messages
+from stream_hoi.v1 import detection_pb2 as pb
+from stream_hoi.v1.detection_pb2_grpc import DetectionServicer
+from stream_hoi.video.feed import Piece
+
+log = logging.getLogger(__name__)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MAX_STREAMS = 256
+"""Detect, Subscribe and WatchEvents calls that may be open at once."""
+
+_PIECES_AHEAD = 4
+_STATUSES: dict[type, grpc.StatusCode] = {
+    NotFound: grpc.StatusCode.NOT_FOUND,
+    InputError: grpc.StatusCode.INVALID_ARGUMENT,
+    LimitExceeded: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    EngineError: grpc.StatusCode.FAILED_PRECONDITION,
+    WorkerLost: grpc.StatusCode.ABORTED,
+}
+
+
+class DetectionService(DetectionServicer):
+    """The calls of `detection.proto`, on an `App`. Whatever blocks is run on a thread."""
+
+    def __init__(self, app: App, limit: int) -> None:
+        self._app = app
+        self._limit = limit
+        self._calls = 0
+        self._stopping = False
+        self._jobs: set[Job] = set()
+        # The pipeline blocks. Each call may wait on it twice: to give video and to take a result.
+        self._threads = ThreadPoolExecutor(2 * limit + 8, "call")
+
+    async def stop_streams(self, seconds: float) -> None:
+        """Have every Detect call end its open events, and wait a while for them to finish."""
+        self._stopping = True
+        for job in self._jobs:
+            job.stop()
+        for _ in range(round(seconds / 0.05)):
+            if not self._jobs:
+                return
+            await asyncio.sleep(0.05)
+
+    async def Detect(
+        self, requests: AsyncIterator[pb.DetectRequest], context: ServicerContext
+    ) -> AsyncIterator[pb.FrameResult]:
+        async with self._streaming(context):
+            if (first := await anext(requests, None)) is None:
+                raise InputError("The call ended before any video was sent.")
+            config, options = first.config, self._with_queries(messages.read_options(first.config))
+            if config.record and not is_name(config.name):
+                raise InputError(
+                    f"To be recorded, a stream needs a name of up to {MAX_NAME_LENGTH} characters."
+                )
+            with ExitStack() as stack:
+                pieces: Channel[Piece] = Channel(_PIECES_AHEAD)
+                # Closing them also ends a job that opens too late.
+                stack.callback(pieces.close, discard=True)
+                name, open_feed = config.name or "stream", self._app.backend.open_feed
+                job = await self._in_thread(
+                    open_feed, name, pieces, config.live, options, config.record
+                )
+                self._jobs.add(job)
+                stack.callback(self._drop, job, config.record)
+                opening = None if first.HasField("config") else first
+                receiving = self._receive(opening, requests, pieces, job, options)
+                stack.callback(asyncio.create_task(receiving).cancel)
+                results = self._recorded(job, config.record)
+                async for message in self._each(map(messages.result_message, results)):
+                    yield message
+                if self._stopping:
+                    await context.abort(grpc.StatusCode.UNAVAILABLE, "The server is stopping.")
+
+    async def Subscribe(
+        self, request: pb.CameraName, context: ServicerContext
+    ) -> AsyncIterator[pb.FrameResult]:
+        async with self._streaming(context):
+            with self._app.cameras[request.camera].subscription() as results:
+                await context.send_initial_metadata(())
+                async for message in self._each(map(messages.result_message, results)):
+                    yield message
+
+    async def Describe(self, request: object, _: ServicerContext) -> pb.Description:
+        app, engine = self._app, self._app.backend.engine
+        return pb.Description(
+            engine=engine.description,
+            queries=map(str, app.defaults.queries or engine.model.vocabulary),
+            threshold=engine.model.threshold,
+            cameras=map(messages.camera_message, app.cameras.by_name.values()),
+            problems=await self._in_thread(app.problems),
+        )
+
+    async def SetCamera(self, request: pb.CameraSettings, context: ServicerContext) -> pb.Camera:
+        async with _statuses(context):
+            settings = await self._in_thread(messages.read_settings, request)
+            return messages.camera_message(
+                await self._in_thread(self._app.cameras.set, request.name, settings)
+            )
+
+    async def RemoveCamera(self, request: pb.CameraName, context: ServicerContext) -> pb.Done:
+        async with _statuses(context):
+            await self._in_thread(self._app.cameras.remove, request.camera)
+        return pb.Done()
+
+    async def WatchEvents(
+        self, request: pb.WatchRequest, context: ServicerContext
+    ) -> AsyncIterator[pb.LoggedEvent]:
+        async with self._streaming(context):
+            after = messages.optional(request, "after")
+            with closing(await self._in_thread(self._app.dispatcher.subscribe, after)) as events:
+                await context.send_initial_metadata(())
+                async for message in self._each(map(messages.event_message, events)):
+                    yield message
+
+    async def SearchEvents(
+        self, request: pb.SearchRequest, context: ServicerContext
+    ) -> AsyncIterator[pb.LoggedEvent]:
+        since, until = (messages.optional(request, name) for name in ("since", "until"))
+        how = request.camera, request.phrase[:200], since, until, request.limit or 100
+        async with _statuses(context):
+            found = await self._in_thread(self._app.event_log.search, *how)
+        for event in found:
+            yield messages.event_message(event)
+
+    async def GetSnapshot(
+        self, request: pb.SnapshotRequest, context: ServicerContext
+    ) -> pb.Snapshot:
+        start_id = min(request.start_id, 2**62)
+        async with _statuses(context):
+            if not (jpeg := await self._in_thread(self._app.event_log.snapshot, start_id)):
+                raise NotFound("That event has no snapshot.")
+        return pb.Snapshot(jpeg=jpeg)
+
+    async def Reload(self, request: pb.ReloadRequest, context: ServicerContext) -> pb.Description:
+        async with _statuses(context):
+            await self._in_thread(self._app.backend.reload)
+        return await self.Describe(request, context)
+
+    def _with_queries(self, options: Options) -> Options:
+        return replace(options, queries=options.queries or self._app.defaults.queries)
+
+    def _recorded(self, job: Job, record: bool) -> Iterator[FrameResult]:
+        for job_result in job:
+            if record:
+                self._app.dispatcher.record(job, job_result)
+                if job not in self._jobs:  # Its caller left meanwhile.
+                    self._app.dispatcher.end_stream(job)
+            yield job_result.result
+
+    def _drop(self, job: Job, record: bool) -> None:
+        self._jobs.discard(job)
+        job.cancel()
+        if record:  # Not awaited, since the call may have been cancelled.
+            self._threads.submit(self._app.dispatcher.end_stream, job)
+
+    async def _receive(
+        self,
+        request: pb.DetectRequest | None,
+        requests: AsyncIterator[pb.DetectRequest],
+        pieces: Channel[Piece],
+        job: Job,
+        options: Options,
+    ) -> None:
+        """Hand the caller's messages to its stream. A fault surfaces among the stream's results."""
+        try:
+            request = await anext(requests, None) if request is None else request
+            while request is not None:
+                if request.HasField("queries"):
+                    queries = await self._in_thread(parse_queries, request.queries.queries)
+                    changed = self._with_queries(replace(options, queries=queries))
+                    await self._in_thread(job.change, changed)
+                elif pieces.full:
+                    await self._in_thread(pieces.put, messages.read_piece(request))
+                else:
+                    pieces.put(messages.read_piece(request))
+                request = await anext(requests, None)
+        except Exception as error:
+            pieces.close(error)
+        else:
+            pieces.close()
+
+    async def _each(self, items: Iterator[T]) -> AsyncIterator[T]:
+        while (item := await self._in_thread(lambda: next(items, None))) is not None:
+            yield item
+
+    async def _in_thread(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.wrap_future(self._threads.submit(function, *args, **kwargs))
+
+    @asynccontextmanager
+    async def _streaming(self, context: ServicerContext) -> AsyncIterator[None]:
+        """Count a call against the limit."""
+        async with _statuses(context):
+            if self._calls >= self._limit:
+                raise LimitExceeded(f"The server already has its limit of {self._limit} streams.")
+            self._calls += 1
+            try:
+                yield
+            finally:
+                self._calls -= 1
+
+
+@asynccontextmanager
+async def _statuses(context: ServicerContext) -> AsyncIterator[None]:
+    """End a call with the status that fits the error which its block raises."""
+    try:
+        yield
+    except (StreamHoiError, OSError) as error:
+        if not isinstance(error, InputError | LimitExceeded):
+            log.error("%s", error)
+        await context.abort(_STATUSES.get(type(error), grpc.StatusCode.INTERNAL), str(error)[:2000])
