@@ -1,5 +1,6 @@
 """Takes the sources of one `detect` command through a detector, and shows the results."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -17,20 +18,26 @@ from stream_hoi.pipeline.options import Options
 from stream_hoi.progress import bar
 from stream_hoi.results import FrameResult
 from stream_hoi.video.folder import media_files
-from stream_hoi.video.location import is_file
+from stream_hoi.video.location import check_location, is_file
 from stream_hoi.video.source import Container, open_source
 
 
 class DetectionRun:
-    """Files take turns, while cameras all run at once. A bad source does not stop the others."""
+    """One `detect` command over its sources.
+
+    Files take turns, while cameras all run at once. A bad source does not stop the others.
+    """
 
     def __init__(
         self, sources: list[str], options: Options, output: Path | None, render: Path | None
     ) -> None:
         """Refuses what it can before an engine is built."""
         sources = [each for source in sources for each in _expanded(source)]
+        if len(sources) == 1:
+            check_location(sources[0])
         files = [Path(source) for source in sources if is_file(source)]
-        if len(files) == len(sources) and not any(file.exists() for file in files):
+        if len(files) == len(sources) and not any(map(os.path.exists, files)):
+            check_location(sources[0])
             raise InputError(f"Cannot read {sources[0]}: No such file or directory.")
         taken = {file.resolve() for file in files}
         for target in filter(None, (output, render)):
@@ -118,7 +125,7 @@ class DetectionRun:
 
 
 def _expanded(source: str) -> list[str]:
-    if not (source and is_file(source) and Path(source).is_dir()):
+    if not (source and is_file(source) and os.path.isdir(source)):  # noqa: PTH112
         return [source]
     if not (files := media_files(Path(source))):
         raise InputError(f"The folder {source} holds no video or image.")

@@ -10,7 +10,7 @@ from stream_hoi.results import FrameResult
 
 
 class Summary:
-    """Says nothing unless standard output is a terminal."""
+    """The account of one source. It is printed only if standard output is a terminal."""
 
     def __init__(self, name: str, frames: int | None, progress: Progress) -> None:
         self._name, self._progress = name, progress

@@ -83,6 +83,7 @@ class Stream:
                 self._lost_at = monotonic() + STALL if self.source.live else None
                 if rate.fps != self.brief.options.fps:
                     rate = RateLimit(self.brief.options.fps)
+                    self.source.request_rate(rate.fps)
                 if self.source.live:
                     self.source.hurry(self._stride >= _HURRYING_STRIDE)
                     self._undecoded += frame.index - expected if expected and not rate.fps else 0

@@ -1,4 +1,4 @@
-"""Packets to frames, skipping what is damaged."""
+"""Decoding of packets into frames, skipping what is damaged."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,7 @@ _MOST_REORDERED = 32
 
 
 class Decoder:
-    """Numbers and times the frames of one stream, and counts the packets it had to skip."""
+    """The decoder of one stream. It numbers and times frames, and counts damaged packets."""
 
     def __init__(self, step: float = DEFAULT_STEP, origin: float | None = None) -> None:
         self.damaged = 0
@@ -47,6 +47,7 @@ class Decoder:
             raise _no_picture(codec)
 
     def frame(self, picture: VideoFrame, stamp: float | None) -> Frame:
+        """Number and time the stream's next picture."""
         index, time = self._count, round(self._timeline.place(stamp), 6)
         before, self._last, self._count = self._last, Frame(index, time, picture), index + 1
         return Frame(index, time, picture, before=before)
@@ -65,7 +66,7 @@ class Decoder:
         if self._barren > _MAX_BARREN_PACKETS:
             raise _no_picture(codec)
         if packet is not None and packet.time_base:
-            self._time_base = packet.time_base
+            self._time_base = Fraction(packet.time_base.numerator, packet.time_base.denominator)
         for picture in pictures:
             if picture.pts is not None:
                 self._count += self._skipped_before(picture.pts)
@@ -73,7 +74,7 @@ class Decoder:
             yield self.frame(picture, None if stamp is None else float(stamp * self._time_base))
 
     def _skipped_before(self, stamp: int) -> int:
-        """Pictures come out in order, so an earlier one that has not come never will."""
+        """How many earlier pictures were left out. They come in order, so these never will."""
         passed = [other for other in self._skippable if other <= stamp]
         for other in passed:
             self._skippable.remove(other)

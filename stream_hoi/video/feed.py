@@ -4,8 +4,9 @@ import io
 import itertools
 import struct
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
@@ -20,6 +21,7 @@ from stream_hoi.video.source import Container, open_bytes
 
 MAX_SPOOLED_BYTES = 8 << 30
 _LONGEST_PREAMBLE = 1 << 20
+_JPEG_START = b"\xff\xd8\xff"
 _TICK = Fraction(1, 1_000_000)
 _BYTES_PER_PIXEL = {"rgb24": 3, "bgr24": 3, "gray": 1, "yuv420p": 1.5, "nv12": 1.5}
 
@@ -69,7 +71,10 @@ Piece = Chunk | Coded | Raw
 
 
 class Feed:
-    """A source made of pieces that are all of the first one's form."""
+    """A source made of pushed pieces, which are all of the first one's form.
+
+    A picture without a time is timed by its arrival if the feed is `live`.
+    """
 
     def __init__(self, name: str, pieces: Iterable[Piece], live: bool) -> None:
         self.name = name
@@ -84,8 +89,12 @@ class Feed:
     def hurry(self, on: bool) -> None:
         self._counter.hurry(on)
 
+    def request_rate(self, fps: float | None) -> None:
+        pass
+
     def __iter__(self) -> Iterator[Frame]:
-        forms = itertools.groupby(self._pieces, _form)
+        pieces = _timed_by_arrival(self._pieces) if self.live else self._pieces
+        forms = itertools.groupby(pieces, _form)
         if (first := next(forms, None)) is None:
             raise InputError("The feed ended before any video was sent.")
         yield from self._decode(first[1])
@@ -97,8 +106,11 @@ class Feed:
         pieces = itertools.chain([first], pieces)
         self._counter = decoder = Decoder()
         if isinstance(first, Chunk):
-            with _readable(piece.data for piece in pieces) as reader:
-                self._counter = open_bytes(self.name, reader, self.live)
+            pipe = _Reader(piece.data for piece in pieces)
+            # FFmpeg would read a megabyte of a slow camera's JPEGs before it was sure of them.
+            form = "mjpeg" if self.live and pipe.peek(3) == _JPEG_START else None
+            with _readable(pipe) as reader:
+                self._counter = open_bytes(self.name, reader, self.live, form)
                 yield from self._counter
         elif isinstance(first, Coded):
             codec = av.CodecContext.create(first.codec, "r", nvdec() if self.live else None)
@@ -106,6 +118,16 @@ class Feed:
             yield from decoder.frames(codec, (_packet(p) for p in pieces if isinstance(p, Coded)))
         else:
             yield from (decoder.frame(p.picture(), p.time) for p in pieces if isinstance(p, Raw))
+
+
+def _timed_by_arrival(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    has_times = False
+    for piece in pieces:
+        if not isinstance(piece, Chunk):
+            has_times = has_times or piece.time is not None
+            if not has_times:
+                piece = replace(piece, time=time.monotonic())
+        yield piece
 
 
 def _form(piece: Piece) -> str:
@@ -143,9 +165,8 @@ class _Reader(io.RawIOBase):
         return bytes(data)
 
 
-def _readable(chunks: Iterator[bytes]) -> io.IOBase:
+def _readable(reader: _Reader) -> io.IOBase:
     """The bytes as a pipe or, for an MP4 that keeps its index at the end, as a temporary file."""
-    reader = _Reader(chunks)
     if not _index_comes_last(reader):
         return reader
     spool = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it

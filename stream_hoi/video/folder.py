@@ -19,6 +19,7 @@ _NOT_MEDIA = {
 
 
 def media_files(folder: Path, pattern: str = "**/*") -> list[Path]:
+    """The files under a folder, less those that are hidden or known not to be media."""
     return sorted(
         path
         for path in folder.glob(pattern)
@@ -29,5 +30,5 @@ def media_files(folder: Path, pattern: str = "**/*") -> list[Path]:
 
 
 def is_shown(name: str) -> bool:
-    """False for what operating systems and file servers leave in a folder."""
+    """Whether a name is the user's, and not left by an operating system or a file server."""
     return not name.startswith((".", "__MACOSX", "@eaDir"))

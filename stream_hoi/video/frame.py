@@ -1,5 +1,6 @@
 """A decoded frame, and its conversion to what the model reads."""
 
+import struct
 import threading
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from time import monotonic
 
 import numpy as np
 from av import VideoFrame
+from av.sidedata.sidedata import SideDataContainer, Type
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
@@ -17,7 +19,7 @@ _GREY = 128  # What the backbone's training images were padded with.
 
 
 class _Scalers(threading.local):
-    """Setting a scaler up costs more than a frame does, and one cannot be shared by threads."""
+    """Each thread's scalers. One costs more to set up than to use, and cannot be shared."""
 
     def __init__(self) -> None:
         self.scalers: dict[str, VideoReformatter] = defaultdict(VideoReformatter)
@@ -50,9 +52,43 @@ class Patches:
         )
 
 
+@dataclass(frozen=True)
+class Orientation:
+    """One of the eight ways to show a stored picture: transposed or not, and then flipped."""
+
+    transposed: bool = False
+    flipped_across: bool = False
+    flipped_down: bool = False
+
+    @classmethod
+    def of(cls, picture: VideoFrame) -> "Orientation":
+        """Read it from the display matrix, in which FFmpeg also gives an image's EXIF tag."""
+        # `picture.side_data` would make a cycle, which keeps the pixels until a collection.
+        matrix = SideDataContainer(picture).get(Type.DISPLAYMATRIX)  # type: ignore[call-arg]
+        if matrix is None:
+            return cls()
+        # A stored point (x, y) is shown at (a x + c y, b x + d y).
+        a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+        if abs(b) > abs(a):
+            return cls(True, c < 0, b < 0)
+        return cls(False, a < 0, d < 0)
+
+    def upright(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        if self.transposed:
+            pixels = pixels.swapaxes(0, 1)
+        if self.flipped_across:
+            pixels = pixels[:, ::-1]
+        if self.flipped_down:
+            pixels = pixels[::-1]
+        return pixels
+
+
 @dataclass
 class Frame:
-    """Pixels stay as the decoder left them until asked for, so a skipped frame costs nothing."""
+    """A decoded picture with its number and time in the stream.
+
+    Pixels stay as the decoder left them until asked for, so a skipped frame costs nothing.
+    """
 
     index: int
     time: float
@@ -88,7 +124,7 @@ class Frame:
             src_color_range=self.picture.color_range,
             threads=1,
         )
-        return np.rot90(converted.to_ndarray().view(np.uint8), self._quarter_turns)
+        return self._orientation.upright(converted.to_ndarray().view(np.uint8))
 
     def patches(self, long_side: int = CANVAS) -> Patches:
         """They are kept, so one thread can scale a frame ahead of the one that needs it."""
@@ -97,8 +133,8 @@ class Frame:
         return self._scaled[long_side]
 
     @cached_property
-    def _quarter_turns(self) -> int:
-        return round(self.picture.rotation / 90) % 4
+    def _orientation(self) -> Orientation:
+        return Orientation.of(self.picture)
 
     def _turned(self, width: int, height: int) -> tuple[int, int]:
-        return (height, width) if self._quarter_turns % 2 else (width, height)
+        return (height, width) if self._orientation.transposed else (width, height)

@@ -1,6 +1,7 @@
 """A camera as one endless source, however often it drops out."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -13,12 +14,14 @@ from stream_hoi.video.source import Container
 log = logging.getLogger(__name__)
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.25, 4.0
+_DEFAULT_POLLS, _MOST_POLLS = 2.0, 30.0  # Requests a second for a still picture.
 
 
 class Reconnecting:
-    """A killed camera looks like the clean end of a file, so every end counts as a failure.
+    """A live source that opens its camera again whenever it fails or ends.
 
-    A file given as a camera is played at its own pace, over and over.
+    A killed camera looks like a clean end, so every end of a live stream counts as a failure.
+    A video file is played at its own pace, over and over. A still picture is polled.
     """
 
     live = True
@@ -34,7 +37,9 @@ class Reconnecting:
         self._open = connect
         self._stopped = threading.Event()
         self._connection: Container | None = None
+        self._previous: Container | None = None
         self._damaged_before = 0
+        self._polls = _DEFAULT_POLLS
 
     @property
     def damaged(self) -> int:
@@ -44,6 +49,9 @@ class Reconnecting:
         if self._connection:
             self._connection.hurry(on)
 
+    def request_rate(self, fps: float | None) -> None:
+        self._polls = min(fps or _DEFAULT_POLLS, _MOST_POLLS)
+
     def stop(self) -> None:
         self._stopped.set()
 
@@ -52,11 +60,14 @@ class Reconnecting:
         delay = _FIRST_RETRY
         while not self._stopped.is_set():
             try:
+                pictures = 0
                 for frame in self._connect(last):
-                    last, delay = frame, _FIRST_RETRY
+                    last, delay, pictures = frame, _FIRST_RETRY, pictures + 1
                     self._report("")
                     yield frame
                 if self._connection and not self._connection.live:
+                    if last and pictures == 1:
+                        self._wait_for_next_poll(last)
                     continue
                 self._report("The stream ended.")
             except InputError as error:
@@ -65,10 +76,19 @@ class Reconnecting:
             self._stopped.wait(delay)
             delay = min(2 * delay, _LONGEST_RETRY)
 
+    def _wait_for_next_poll(self, last: Frame) -> None:
+        """Wait for the start of the next 1/fps of the stream's time, as `RateLimit` divides it."""
+        due = (math.floor((last.time + 1e-3) * self._polls) + 1) / self._polls
+        wait = due - last.time - (time.monotonic() - last.arrived)
+        self._stopped.wait(min(wait, threading.TIMEOUT_MAX))
+
     def _connect(self, last: Frame | None) -> Iterator[Frame]:
         """One connection's frames, numbered and timed as a continuation of the `last` one."""
         self._damaged_before, self._connection = self.damaged, None
         self._connection = source = self._open()
+        if self._previous:
+            source.resume(self._previous)
+        self._previous = source
         started, offset, first = 0.0, 0.0, last.index + 1 if last else self._first
         for frame in source:
             if frame.before is None:
@@ -77,7 +97,7 @@ class Reconnecting:
                 offset = last.time + started - last.arrived if last else self._at
             if not source.live:
                 self._stopped.wait(started + frame.time - time.monotonic())
-            now = time.monotonic()
+            now = started if frame.before is None else time.monotonic()
             before = frame.before and replace(frame.before, time=offset + frame.before.time)
             yield Frame(first + frame.index, offset + frame.time, frame.picture, now, before)
 

@@ -1,4 +1,4 @@
-"""Writes annotated frames as a video or an image."""
+"""Writers of annotated frames, as a video or an image."""
 
 from fractions import Fraction
 from pathlib import Path
@@ -28,7 +28,7 @@ def check_render_path(path: Path) -> None:
 
 
 class VideoRenderer:
-    """H.264 with the source's own timing, at the size of the first frame."""
+    """A writer of H.264 with the source's own timing, at the size of the first frame."""
 
     def __init__(self, path: Path, rate: float) -> None:
         self._muxer = av.open(f"file:{path}", "w")
@@ -39,12 +39,12 @@ class VideoRenderer:
         self._stamp = -1
 
     def add(self, frame: Frame, result: FrameResult) -> None:
-        stream = self._stream
+        codec = self._stream.codec_context
         if self._stamp < 0:
-            stream.width, stream.height = (side + side % 2 for side in frame.size)
-            stream.options = {"preset": "superfast" if min(frame.size) <= 1080 else "ultrafast"}
+            codec.width, codec.height = (side + side % 2 for side in frame.size)
+            codec.options = {"preset": "superfast" if min(frame.size) <= 1080 else "ultrafast"}
         rgb = annotate(frame.pixels, result.interactions, result.actions)
-        if frame.size != (size := (stream.width, stream.height)):
+        if frame.size != (size := (codec.width, codec.height)):
             rgb = cv2.resize(rgb, size).view(rgb.dtype)
         planes = cv2.cvtColor(rgb, cv2.COLOR_RGB2YUV_I420)  # Five times as fast as FFmpeg's.
         picture = av.VideoFrame.from_numpy_buffer(planes.view(rgb.dtype), "yuv420p")
@@ -59,7 +59,7 @@ class VideoRenderer:
 
 
 class ImageRenderer:
-    """Of several frames, it keeps the one with the best detection."""
+    """A writer of one image: of several frames, the one with the best detection."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

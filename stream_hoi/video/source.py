@@ -1,34 +1,49 @@
 """Where frames come from: files, URLs, webcams and streams of container bytes."""
 
+import errno
 import io
 import os
 import sys
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import av
 from av import VideoStream
 from av.container import InputContainer
+from av.format import Flags
+from av.stream import Discard, Disposition
 
 from stream_hoi.errors import InputError
+from stream_hoi.video import tls
 from stream_hoi.video.decoder import DECODER_OPTIONS, Decoder
+from stream_hoi.video.failures import naming_errors
 from stream_hoi.video.frame import Frame
 from stream_hoi.video.hardware import nvdec
+from stream_hoi.video.hls import HLS_OPTIONS, HlsClient
 from stream_hoi.video.location import (
     NETWORK_SCHEMES,
-    escaped,
-    is_network,
+    Url,
+    check_location,
     is_url,
     is_webcam,
     without_secrets,
 )
-from stream_hoi.video.timeline import DEFAULT_STEP
+from stream_hoi.video.timeline import DEFAULT_STEP, stamped_on_arrival
 
 _TIMEOUT = (8.0, 4.0)  # To open and to read. A read gives up after about twice its time.
 _CARRIERS = ("tcp", "tls", "udp", "rtp", "crypto")
+_ALL_BUT_HLS = ",".join(sorted(av.formats_available - {"hls"}))
+
+# Packets that are read to guess a rate come out in a burst, and a slow camera times out first.
+_BRIEF_PROBE = {"fpsprobesize": "0", "max_ts_probe": "1"}
+
+# Tags need not be UTF-8. PyAV 18 has to be told so; 19 knows it, and has no such argument.
+_ANY_METADATA: dict[str, Any] = {}
+if av.__version__.startswith("18."):
+    _ANY_METADATA["metadata_errors"] = "replace"
 
 # Pushed bytes must not be a playlist, which would make FFmpeg open the files or URLs it lists.
 _SELF_CONTAINED = {
@@ -40,9 +55,10 @@ _SELF_CONTAINED = {
 
 
 class Source(Protocol):
-    """Frames in order. Iterating blocks, and raises InputError if they cannot be read.
+    """An ordered supply of frames.
 
-    A source that mends itself yields None where it lost its picture.
+    Iterating blocks, and raises InputError if they cannot be read. A source that reconnects
+    yields None where it lost its picture.
     """
 
     @property
@@ -58,38 +74,59 @@ class Source(Protocol):
     def hurry(self, on: bool) -> None:
         """Whether frames may be left out to spare decoding them. Call it between two frames."""
 
+    def request_rate(self, fps: float | None) -> None:
+        """Say how many frames a second are wanted, for a source that has to ask for each one."""
+
     def __iter__(self) -> Iterator[Frame | None]: ...
 
 
 class Container:
     """The video of anything that FFmpeg can demultiplex. It can be iterated once."""
 
-    def __init__(self, name: str, target: str | io.IOBase, live: bool | None, **how: Any) -> None:
-        self.name = name
-        with self._naming_errors():
-            options = DECODER_OPTIONS | how.pop("options", {})
-            self.demuxer: InputContainer = av.open(
-                target,
-                "r",
-                options=options,
-                metadata_errors="replace",
-                hwaccel=nvdec() if live else None,
-                **how,
+    def __init__(
+        self,
+        name: str,
+        demuxer: InputContainer,
+        live: bool | None,
+        *,
+        file: Path | None = None,
+        hls: HlsClient | None = None,
+    ) -> None:
+        """If `live` is None, the content decides."""
+        self.name, self.demuxer, self.file = name, demuxer, file
+        self._hls = hls
+        with self._naming_errors(), ExitStack() as unless_readable:
+            unless_readable.callback(demuxer.close)
+            self.stream = _video_stream(demuxer)
+            for other in demuxer.streams if hls else ():  # Or every variant is downloaded.
+                if other is not self.stream:
+                    other.discard = Discard.all
+            self._packets: Iterator[av.Packet] = demuxer.demux(self.stream)
+            self.duration = demuxer.duration / av.time_base if demuxer.duration else None
+            kind = demuxer.format.name.replace("image2", "jpeg_pipe").split(",")[0]
+            self.is_self_contained = kind in _SELF_CONTAINED["format_whitelist"].split(",")
+            self._has_times = not (
+                kind.endswith("_pipe")
+                or demuxer.format.flags & cast(int, Flags.no_timestamps.value)
             )
-        stream = self.demuxer.streams.best("video")
-        if not isinstance(stream, VideoStream) or stream.codec_context is None:
-            self.demuxer.close()
-            raise InputError(f"Cannot read {name}: it holds no video in a known codec.")
-        self.stream = stream
-        self.duration = self.demuxer.duration / av.time_base if self.demuxer.duration else None
-        self.is_image = self.demuxer.format.name.endswith(("_pipe", "image2"))
-        self.live = self.duration is None and not self.is_image if live is None else live
-        local = isinstance(target, str) and target.startswith("file:")
-        self.file = Path(str(target).removeprefix("file:")) if local else None
-        formats = self.demuxer.format.name.replace("image2", "jpeg_pipe").split(",")
-        self.is_self_contained = formats[0] in _SELF_CONTAINED["format_whitelist"].split(",")
-        self.rate = float(stream.guessed_rate or 1 / DEFAULT_STEP)
+            self.live = self._is_endless(kind) if live is None else live
+            unless_readable.pop_all()
+        self.rate = float(self.stream.guessed_rate or 1 / DEFAULT_STEP)
         self._decoder = Decoder(1 / self.rate)
+
+    def _is_endless(self, kind: str) -> bool:
+        """Whether what a web server sends is a live stream, as opposed to a file."""
+        if self._has_times or kind == "mpjpeg":
+            return self.duration is None
+        if (self.demuxer.size or 0) > 0:
+            return False
+        if not kind.endswith("_pipe"):
+            return True
+        # Only a second picture tells a run of images from one image of unstated length.
+        self._packets = _until_closed(self._packets)
+        first = list(islice(self._packets, 2))
+        self._packets = chain(first, self._packets)
+        return sum(packet.size > 0 for packet in first) == 2
 
     @property
     def damaged(self) -> int:
@@ -98,75 +135,149 @@ class Container:
     def hurry(self, on: bool) -> None:
         self._decoder.hurry(on)
 
+    def request_rate(self, fps: float | None) -> None:
+        pass
+
+    def resume(self, previous: "Container") -> None:
+        """Leave out what an earlier connection to the same live playlist has played."""
+        if self._hls and previous._hls and previous.live:
+            if not self.live:
+                self.demuxer.close()
+                raise InputError("The stream ended.")
+            self._hls.played = previous._hls.played
+
     def packets(self) -> Iterator[av.Packet]:
+        """The compressed video. A live stream's comes at its own pace, with true stamps."""
         with self.demuxer, self._naming_errors():
-            yield from self.demuxer.demux(self.stream)
+            yield from self._timed_packets()
 
     def __iter__(self) -> Iterator[Frame]:
         with self.demuxer, self._naming_errors():
-            packets = self.demuxer.demux(self.stream)
-            yield from self._decoder.frames(self.stream.codec_context, packets)
+            yield from self._decoder.frames(self.stream.codec_context, self._timed_packets())
+
+    def _timed_packets(self) -> Iterator[av.Packet]:
+        if self._hls:
+            return self._hls.play(self._packets, self.live)
+        if self.live and not self._has_times:
+            return stamped_on_arrival(self._packets)
+        return self._packets
 
     def between(self, start: float, end: float | None) -> Iterator[Frame]:
         """The frames of a file from `start` to `end` seconds, without decoding all before them."""
         if start > 0 and self.stream.time_base:
-            origin = self.stream.start_time or 0
+            origin, tick = self.stream.start_time or 0, self.stream.time_base
             with self._naming_errors():
-                self.demuxer.seek(origin + int(start / self.stream.time_base), stream=self.stream)
-            self._decoder = Decoder(1 / self.rate, float(origin * self.stream.time_base))
+                self.demuxer.seek(origin + int(start / tick), stream=self.stream)
+            self._decoder = Decoder(1 / self.rate, float(origin * tick))
         for frame in self:
             if end is not None and frame.time > end:
                 return
             if frame.time >= start:
                 yield frame
 
-    @contextmanager
-    def _naming_errors(self) -> Iterator[None]:
-        # FFmpeg's own messages hold the URL with its password, so they are not chained.
-        began = time.monotonic()
-        try:
-            yield
-        except av.error.ExitError:
-            raise InputError(f"Cannot read {self.name}: it sent nothing in time.") from None
-        except av.error.InvalidDataError:
-            # This is also how RTSP fails when the camera never answers.
-            silent = not hasattr(self, "demuxer") and time.monotonic() - began >= _TIMEOUT[0]
-            cause = (
-                "it sent nothing in time" if silent else "it is not a video or image, or is damaged"
-            )
-            raise InputError(f"Cannot read {self.name}: {cause}.") from None
-        except av.error.HTTPUnauthorizedError:
-            hint = "In the URL, write a password's % as %25 and its / as %2F"
-            raise InputError(f"Cannot read {self.name}: it refused the login. {hint}.") from None
-        except av.FFmpegError as error:
-            raise InputError(f"Cannot read {self.name}: {error.strerror}.") from None
-        except InputError as error:
-            raise InputError(f"Cannot read {self.name}: {str(error).rstrip('.')}.") from None
+    def _naming_errors(self) -> AbstractContextManager[None]:
+        return naming_errors(self.name, hls=self._hls)
+
+
+def _until_closed(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """The packets of an HTTP body that ends with its connection, which FFmpeg calls an error."""
+    try:
+        yield from packets
+    except av.FFmpegError as error:
+        if error.errno != errno.EIO:
+            raise
+
+
+def _video_stream(demuxer: InputContainer) -> VideoStream:
+    stream = demuxer.streams.best("video")
+    if not isinstance(stream, VideoStream) or stream.codec_context is None:
+        raise InputError("it holds no video in a known codec")
+    # FFmpeg gives each tile as a stream, and PyAV does not say how they are laid out.
+    tiles = [s for s in demuxer.streams.video if s.disposition & Disposition.dependent]
+    if len(tiles) > 1 and "mif1" in demuxer.metadata.get("compatible_brands", ""):
+        raise InputError(
+            f"it is a HEIC or AVIF picture stored as {len(tiles)} tiles, which cannot be put "
+            "together here. Export it as JPEG or PNG"
+        )
+    return stream
 
 
 def open_source(location: str | os.PathLike[str], name: str | None = None) -> Container:
     """Open a video or image file, a URL, or a webcam given as `0` or `/dev/video0`."""
     location = os.fspath(location)
+    check_location(location)
     name = name or without_secrets(location)
     if is_url(location):
-        is_web = location.lower().startswith(("http:", "https:", "file:"))
-        options = {} if is_web else {"rtsp_transport": "tcp", "analyzeduration": "500000"}
-        if is_network(location):  # What it sends must not lead FFmpeg to this machine's files.
-            options["protocol_whitelist"] = ",".join([*NETWORK_SCHEMES, *_CARRIERS])
-        live = None if is_web else True
-        return Container(name, escaped(location), live, options=options, timeout=_TIMEOUT)
+        return _open_url(name, Url.parse(location))
     if is_webcam(location):
-        number = location.removeprefix("/dev/video")
-        if sys.platform == "darwin":
-            return Container(name, number, True, format="avfoundation")
-        return Container(f"webcam {number}", f"/dev/video{number}", True, format="v4l2")
-    return Container(name, f"file:{location}", False, options={"pattern_type": "none"})
+        return _open_webcam(name, location.removeprefix("/dev/video"))
+    with naming_errors(name):
+        demuxer = _demuxer(f"file:{location}", {"pattern_type": "none"}, live=False)
+    return Container(name, demuxer, live=False, file=Path(location))
 
 
-def open_bytes(name: str, reader: io.IOBase, live: bool) -> Container:
-    """Open container bytes from someone who may not read this machine's files."""
-    quick = {"analyzeduration": "100000", "fpsprobesize": "0"} if live else {}
-    return Container(name, reader, live, options=_SELF_CONTAINED | quick)
+def _open_webcam(name: str, number: str) -> Container:
+    if sys.platform == "darwin":
+        device, driver = number, "avfoundation"
+    else:
+        name, device, driver = f"webcam {number}", f"/dev/video{number}", "v4l2"
+    with naming_errors(name):
+        demuxer = _demuxer(device, {}, live=True, format=driver)
+    return Container(name, demuxer, live=True)
+
+
+def _open_url(name: str, url: Url) -> Container:
+    if url.scheme in ("http", "https"):
+        return _open_web(name, url)
+    if url.scheme == "file":
+        return open_source(Path(url.address + url.resource), name)
+    with naming_errors(name, url):
+        options = _network_options(url) | {"rtsp_flags": "prefer_tcp", "analyzeduration": "500000"}
+        demuxer = _demuxer(url.with_login, options, live=True, timeout=_TIMEOUT)
+    return Container(name, demuxer, live=True)
+
+
+def _open_web(name: str, url: Url) -> Container:
+    with naming_errors(name, url):
+        options = _network_options(url) | _BRIEF_PROBE
+        options |= {"format_whitelist": _ALL_BUT_HLS, "formatprobesize": "32768"}
+        try:
+            demuxer = _demuxer(url.with_login, options, live=False, timeout=_TIMEOUT)
+        except av.error.ArgumentError:  # How FFmpeg refuses a format that is not listed.
+            demuxer = None
+    if demuxer:
+        return Container(name, demuxer, live=None)
+    hls = HlsClient(url)
+    with naming_errors(name, url, hls):
+        demuxer = _demuxer(url.without_login, HLS_OPTIONS, live=False, io_open=hls.open)
+    return Container(name, demuxer, live=None, hls=hls)
+
+
+def _network_options(url: Url) -> dict[str, str]:
+    options = tls.ffmpeg_options(url)
+    if url.scheme in NETWORK_SCHEMES:  # What it sends must not lead to this machine's files.
+        options["protocol_whitelist"] = ",".join([*NETWORK_SCHEMES, *_CARRIERS])
+    return options
+
+
+def _demuxer(
+    target: str | io.IOBase, options: dict[str, str], live: bool, **how: Any
+) -> InputContainer:
+    hwaccel = nvdec() if live else None
+    return av.open(
+        target, "r", options=DECODER_OPTIONS | options, hwaccel=hwaccel, **_ANY_METADATA, **how
+    )
+
+
+def open_bytes(name: str, reader: io.IOBase, live: bool, form: str | None = None) -> Container:
+    """Open container bytes from someone who may not read this machine's files.
+
+    `form` is FFmpeg's name for their format, if that is known.
+    """
+    quick = _BRIEF_PROBE | {"analyzeduration": "100000"} if live else {}
+    with naming_errors(name):
+        demuxer = _demuxer(reader, _SELF_CONTAINED | quick, live, format=form)
+    return Container(name, demuxer, live)
 
 
 def open_untrusted(path: Path, name: str) -> Container:

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 
 import av
+from av.container import OutputContainer
 
 from stream_hoi.errors import InputError
 from stream_hoi.video.feed import Chunk
@@ -13,7 +14,7 @@ _CHUNK_BYTES = 256 << 10
 
 
 def chunks(source: Container) -> Iterator[Chunk]:
-    """A file that holds its own video goes as it is. Anything else is put in a new container."""
+    """The source as container bytes: a self-contained file as it is, anything else remuxed."""
     if source.file is None or not source.is_self_contained:
         yield from _remuxed(source)
         return
@@ -24,6 +25,8 @@ def chunks(source: Container) -> Iterator[Chunk]:
 
 
 class _Sink(io.BytesIO):
+    """A pipe for a muxer to write to, which is emptied after each packet."""
+
     def seekable(self) -> bool:
         return False
 
@@ -34,17 +37,28 @@ class _Sink(io.BytesIO):
         return chunk
 
 
+def _muxer(source: Container, sink: _Sink) -> OutputContainer:
+    """NUT takes any codec, but only MP4 keeps the orientation that a phone's video has."""
+    is_phone_codec = source.stream.codec_context.name in ("h264", "hevc")
+    if is_phone_codec and source.demuxer.format.name.startswith(("mov", "matroska")):
+        flags = "frag_every_frame+delay_moov+skip_trailer"
+        return av.open(sink, "w", "mp4", options={"flush_packets": "1", "movflags": flags})
+    return av.open(sink, "w", "nut", options={"flush_packets": "1", "write_index": "0"})
+
+
 def _remuxed(source: Container) -> Iterator[Chunk]:
-    """NUT takes any codec, and keeps timestamps exactly."""
+    """The source in a container that can be piped, and that keeps timestamps exactly."""
     sink, last = _Sink(), None
     try:
-        with av.open(sink, "w", "nut", options={"flush_packets": "1", "write_index": "0"}) as muxer:
+        with _muxer(source, sink) as muxer:
             copy = muxer.add_stream_from_template(source.stream, opaque=True)
             for packet in source.packets():
                 if packet.size:
                     # A muxer refuses stamps that are missing or go back, and cameras send both.
-                    stamp = packet.dts if packet.dts is not None else packet.pts or 0
-                    last = stamp if last is None else max(stamp, last + 1)
+                    if last is None:
+                        last = packet.dts if packet.dts is not None else packet.pts or 0
+                    else:
+                        last = last + 1 if packet.dts is None else max(packet.dts, last + 1)
                     packet.pts = last if packet.pts is None else max(packet.pts, last)
                     packet.dts = last
                     packet.stream = copy

@@ -1,5 +1,6 @@
 import itertools
 import re
+import time
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ CODECS = {"h264": "libx264", "hevc": "libx265", "mjpeg": "mjpeg"}
 
 def numbers(pieces, live=False):
     """Which of `media.blocks` each frame of a feed is."""
-    return [round((frame.rgb().mean() - 20) / 8) for frame in Feed("feed", pieces, live)]
+    return [media.number(frame) for frame in Feed("feed", pieces, live)]
 
 
 def cut(data, size):
@@ -40,6 +41,16 @@ def test_nvdec_gives_the_same_pictures(codec):
     assert numbers(pieces, live=True) == numbers(pieces)
 
 
+@pytest.mark.parametrize("form", [lambda data: Coded("mjpeg", data), Chunk])
+def test_a_live_feed_with_no_times_is_timed_by_arrival(form):
+    def slowly():
+        for data in media.packets(media.scene(6), "mjpeg"):
+            yield form(data)
+            time.sleep(0.25)
+
+    assert list(Feed("feed", slowly(), live=True))[-1].time > 0.6  # At 25 a second it is 0.2.
+
+
 def test_packets_keep_their_times():
     encoded = media.packets(media.blocks(3))
     feed = Feed("feed", map(Coded, ["h264"] * 3, encoded, [50.0, 50.5, 52.0]), False)
@@ -56,8 +67,11 @@ def test_container_bytes_decode_however_they_are_cut(tmp_path, name, options, si
     assert numbers(cut(video.read_bytes(), size)) == list(range(12))
 
 
-def test_a_source_that_is_not_a_plain_file_is_sent_with_the_same_frames(tmp_path):
-    video = media.write_video(tmp_path / "a.mp4", media.blocks(12))
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_a_source_that_is_not_a_plain_file_is_sent_with_the_same_frames(tmp_path, name, codec):
+    stamps = [0, 1, 2, 5, 6, 7, 8, 20, 21, 22, 24, 25]
+    video = media.write_video(tmp_path / name, media.blocks(12), codec, stamps=stamps)
     source = open_source(video)
     source.file = None
     sent = [(frame.time, frame.rgb().sum()) for frame in Feed("feed", chunks(source), False)]
@@ -88,7 +102,7 @@ def test_a_damaged_packet_is_counted_and_the_stream_goes_on(codec):
     encoded = media.packets(media.blocks(12), CODECS[codec])
     encoded[2] = encoded[2][:6] + b"\xff" * 9
     feed = Feed("feed", [Coded(codec, data) for data in encoded], False)
-    assert [round((frame.rgb().mean() - 20) / 8) for frame in feed][-7:] == list(range(5, 12))
+    assert [media.number(frame) for frame in feed][-7:] == list(range(5, 12))
     assert feed.damaged >= 1
 
 

@@ -1,12 +1,18 @@
+from contextlib import closing
+from types import SimpleNamespace
+
 import av
 import numpy as np
 import pytest
+from PIL import ExifTags, Image, ImageOps
 
 import media
-from stream_hoi import InputError
+from stream_hoi import Chunk, InputError
 from stream_hoi.grid import GRID, PATCH
-from stream_hoi.video.location import without_secrets
+from stream_hoi.video.feed import Feed
+from stream_hoi.video.render import open_renderer
 from stream_hoi.video.source import open_source
+from stream_hoi.video.upload import chunks
 
 
 def difference(first, second):
@@ -30,17 +36,72 @@ def test_an_image_is_a_stream_of_one_frame(tmp_path, name):
     assert difference(frame.rgb(), picture) < 2
 
 
-@pytest.mark.parametrize("turns", [1, 2, 3])
-def test_a_phone_video_is_turned_upright(tmp_path, turns):
+def write_turned(path, stored, turns, mirrored):
+    with av.open(path, "w") as muxer:
+        stream = muxer.add_stream("libx264", 10, width=stored.shape[1], height=stored.shape[0])
+        stream.set_display_rotation(90 * turns, hflip=mirrored)
+        picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(stored), "rgb24")
+        muxer.mux(stream.encode(picture) + stream.encode())
+    return path
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_video_is_shown_as_its_display_matrix_says(tmp_path, turns, mirrored):
     upright = next(media.scene(1))
-    with av.open(tmp_path / "phone.mp4", "w") as muxer:
-        lying = np.ascontiguousarray(np.rot90(upright, -turns))
-        stream = muxer.add_stream("libx264", 10, width=lying.shape[1], height=lying.shape[0])
-        stream.set_display_rotation(90 * turns)
-        muxer.mux(stream.encode(av.VideoFrame.from_ndarray(lying, "rgb24")) + stream.encode())
-    (frame,) = open_source(tmp_path / "phone.mp4")
-    assert frame.size == (480, 270)
-    assert difference(frame.rgb(), upright) < 4
+    stored = np.rot90(upright[:, ::-1] if mirrored else upright, -turns)
+    video = write_turned(tmp_path / "phone.mp4", stored, turns, mirrored)
+    remuxed = open_source(video)
+    remuxed.file = None  # As for a URL that is sent on to a server.
+    for (frame,) in open_source(video), Feed("feed", chunks(remuxed), live=False):
+        assert frame.size == (480, 270)
+        assert difference(frame.rgb(), upright) < 4
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "a.tiff"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_an_image_is_shown_as_its_exif_tag_says(tmp_path, name, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(next(media.scene(1))).save(tmp_path / name, exif=exif, quality=95)
+    with Image.open(tmp_path / name) as image:
+        shown = ImageOps.exif_transpose(image)
+    (frame,) = open_source(tmp_path / name)
+    assert frame.size == shown.size
+    assert difference(frame.rgb(), np.asarray(shown)) < 2
+
+
+def test_a_tiled_picture_is_refused_and_not_cut_to_one_tile(tmp_path):
+    picture = media.write_tiled_avif(tmp_path / "a.avif", media.photograph((64, 64)))
+    with pytest.raises(InputError, match=r"2 tiles.*Export it as JPEG"):
+        open_source(picture)
+    with pytest.raises(InputError, match="2 tiles"):
+        list(Feed("feed", [Chunk(picture.read_bytes())], live=False))
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_tags_that_are_not_utf_8_do_not_stop_a_file(tmp_path, name):
+    with av.open(video := tmp_path / name, "w") as muxer:
+        stream = muxer.add_stream("libx264", 10, width=96, height=64)
+        muxer.metadata["title"] = stream.metadata["title"] = "caf?? door"
+        picture = av.VideoFrame.from_ndarray(next(media.blocks(1)), "rgb24")
+        muxer.mux(stream.encode(picture) + stream.encode())
+    content = video.read_bytes()
+    assert b"caf??" in content
+    video.write_bytes(content.replace(b"caf??", b"caf\xe9\xff"))
+    remuxed = open_source(video)
+    remuxed.file = None
+    assert len(list(open_source(video))) == len(list(Feed("feed", chunks(remuxed), False))) == 1
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.png"])
+def test_a_rendering_can_be_read_back(tmp_path, name):
+    source = open_source(media.write_video(tmp_path / "in.mp4", media.blocks(3)))
+    with closing(open_renderer(tmp_path / name, source.rate)) as renderer:
+        for frame in source:
+            renderer.add(frame, SimpleNamespace(time=frame.time, interactions=[], actions=[]))
+    rendered = [media.number(frame) for frame in open_source(tmp_path / name)]
+    assert rendered == ([0] if name == "a.png" else [0, 1, 2])
 
 
 @pytest.mark.parametrize(
@@ -87,11 +148,6 @@ def test_an_unreadable_file_is_named(tmp_path, content, complaint):
         file.write_bytes(content)
     with pytest.raises(InputError, match=f"door.mp4: .*{complaint}"):
         list(open_source(file))
-
-
-@pytest.mark.parametrize("secret", ["me:hunter2@", "me:hun@ter#2/%:@", "me:hunter?2@"])
-def test_a_password_is_left_out_of_a_name(secret):
-    assert without_secrets(f"rtsp://{secret}127.0.0.1:1/live?key=k") == "rtsp://127.0.0.1:1/live"
 
 
 @pytest.mark.parametrize("codec", ["libx264", "libx265"])

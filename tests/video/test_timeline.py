@@ -29,6 +29,9 @@ def test_time_never_goes_back(stamps):
     assert all(a <= b for a, b in pairwise(map(Timeline().place, stamps)))
 
 
-@pytest.mark.parametrize(("fps", "admitted"), [(None, 90), (10, 30), (4, 12), (0.5, 2), (100, 90)])
+@pytest.mark.parametrize(
+    ("fps", "admitted"),
+    [(None, 90), (10, 30), (4, 12), (0.5, 2), (100, 90), (1e308, 90), (5e-324, 1)],
+)
 def test_a_rate_limit_thins_30_frames_a_second(fps, admitted):
     assert sum(map(RateLimit(fps).admits, (round(n / 30, 3) for n in range(90)))) == admitted
