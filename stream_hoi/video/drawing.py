@@ -54,7 +54,7 @@ def annotate(
 def _label(
     picture: Pixels, lines: list[str], at: tuple[int, int], fill: Colour, size: float
 ) -> None:
-    """Above the point if there is room, and always inside the picture."""
+    """Write a label: above the point if there is room, and always inside the picture."""
     width = max(cv2.getTextSize(line, _FONT, size, 1)[0][0] for line in lines) + 8
     height = round(34 * size)
     x, y = max(0, min(at[0], picture.shape[1] - width)), max(0, at[1] - height * len(lines))
@@ -65,7 +65,7 @@ def _label(
 
 
 def _colour(track: int) -> Colour:
-    """Steps of the golden ratio keep neighbouring tracks' hues apart."""
+    """A track's colour. Steps of the golden ratio keep neighbouring tracks' hues apart."""
     return tuple(round(255 * v) for v in colorsys.hsv_to_rgb(track * 0.618 % 1, 0.65, 1.0))
 
 

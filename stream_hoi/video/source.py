@@ -111,7 +111,7 @@ class Container:
             )
             self.live = self._is_endless(kind) if live is None else live
             unless_readable.pop_all()
-        self.rate = float(self.stream.guessed_rate or 1 / DEFAULT_STEP)
+        self.rate = _frame_rate(self.stream)
         self._decoder = Decoder(1 / self.rate)
 
     def _is_endless(self, kind: str) -> bool:
@@ -177,6 +177,13 @@ class Container:
 
     def _naming_errors(self) -> AbstractContextManager[None]:
         return naming_errors(self.name, hls=self._hls)
+
+
+def _frame_rate(stream: VideoStream) -> float:
+    # With too few packets for an average, FFmpeg's guess for H.264 is the rate of its fields.
+    if not stream.average_rate and stream.codec_context.framerate:
+        return float(stream.codec_context.framerate)
+    return float(stream.guessed_rate or 1 / DEFAULT_STEP)
 
 
 def _until_closed(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:

@@ -1,6 +1,7 @@
 """Live sources. Times are checked from below only, so a slow machine cannot fail them."""
 
 import base64
+import socket
 import time
 from contextlib import closing
 from functools import partial
@@ -46,11 +47,12 @@ def test_a_stream_with_no_times_is_timed_by_arrival(form, sent_on):
     assert frames[7].time > 0.8  # At 25 a second it is 0.28.
 
 
-def test_a_raw_file_on_a_web_server_is_not_live(tmp_path):
-    (tmp_path / "a.h264").write_bytes(b"".join(media.packets(media.blocks(5))))
+@pytest.mark.parametrize("name", ["a.h264", "a.ts", "a.mp4"])
+def test_a_file_on_a_web_server_is_not_live(tmp_path, name):
+    media.write_video(tmp_path / name, media.blocks(5))
     with web_camera(files_of(tmp_path)) as url:
-        source = open_source(url + "/a.h264")
-        assert not source.live
+        source = open_source(f"{url}/{name}")
+        assert (source.live, source.rate) == (False, 10)
         assert [frame.time for frame in source] == pytest.approx([0, 0.1, 0.2, 0.3, 0.4])
 
 
@@ -207,6 +209,14 @@ def test_rtsp_connects_by_the_transport_on_offer_however_it_is_typed(tmp_path, t
         typed = " " + urls["rtsp"].replace("rtsp", "RTSP") + "\n"
         with closing(iter(open_source(typed))) as frames:
             assert [frame.size for frame in islice(frames, 3)] == [(96, 64)] * 3
+
+
+def test_an_rtsp_server_that_never_answers_is_named(monkeypatch):
+    monkeypatch.setattr("stream_hoi.video.source._TIMEOUT", (0.3, 0.3))
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        url = f"rtsp://127.0.0.1:{mute.getsockname()[1]}/cam"
+        with pytest.raises(InputError, match="sent nothing in time"):
+            open_source(url)
 
 
 def test_rtsp_prefers_tcp(tmp_path):
