@@ -23,8 +23,8 @@ from stream_hoi import Query
 from stream_hoi.model.config import CONFIG_FILE, DEFAULT_MODEL
 from stream_hoi.model.store import FrozenWeights
 from stream_hoi.training.data import read_dataset
-from stream_hoi.training.frozen import feature_cache
-from stream_hoi.training.lexicon import Lexicon
+from stream_hoi.training.features.cache import FeatureCache
+from stream_hoi.training.tasks.lexicon import Lexicon
 
 EXPERIMENTS = Path(__file__).parents[1] / "training/experiments"
 VCOCO = "vcoco/instances_vcoco_test.json"
@@ -135,7 +135,7 @@ def objects_alone(labels: Path) -> float:
     nouns = Lexicon(frozen.backbone(), dataset.queries, torch.device("cpu")).phrases.nouns
     examples = [e for e in dataset.examples if e.labels and e.labels[0].object in UNSEEN]
     right = []
-    for clip in feature_cache(frozen).clips(examples, dataset.name):
+    for clip in FeatureCache(frozen).clips(examples, dataset.name):
         regions = clip.regions()
         scores = regions.embeddings[0].float() @ nouns.T + regions.offsets[0, :, None]
         right.append(dataset.queries[int(scores.amax(0).argmax())] in clip.example.labels)

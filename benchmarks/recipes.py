@@ -9,22 +9,19 @@ Models that are already in the folder MODELS are not trained again.
 import sys
 from pathlib import Path
 
-from stream_hoi.engine.pytorch import best_device
 from stream_hoi.model.config import CONFIG_FILE, DEFAULT_MODEL
 from stream_hoi.model.store import Model
-from stream_hoi.training.corpus import cache_part
+from stream_hoi.training.corpus import Corpus
 from stream_hoi.training.data import read_dataset
-from stream_hoi.training.frozen import feature_cache
-from stream_hoi.training.lexicon import Lexicon
-from stream_hoi.training.metrics import measure
-from stream_hoi.training.recipe import Recipe, Source
+from stream_hoi.training.features.cache import FeatureCache
+from stream_hoi.training.recipe import DatasetConfig, Recipe
 from stream_hoi.training.run import train
-from stream_hoi.training.validation import observe
+from stream_hoi.training.tasks.interactions.task import InteractionTask
 
 ABLATIONS = sorted((Path(__file__).parents[1] / "training/ablations").glob("*.toml"))
 LABELS = (
-    Source(path=Path("vcoco/instances_vcoco_train.json"), repeat=2, boxes=False),
-    Source(path=Path("clips/train.csv")),
+    DatasetConfig(path=Path("vcoco/instances_vcoco_train.json"), repeat=2, boxes=False),
+    DatasetConfig(path=Path("clips/train.csv")),
 )
 TESTS = ("vcoco/instances_vcoco_test.json", "clips/test.csv")
 COLUMNS = [
@@ -51,9 +48,10 @@ def scores(folder: Path, data: Path) -> dict[str, float]:
     model, results = Model.load(folder), {}
     for test in TESTS:
         dataset = read_dataset(data / test)
-        part = cache_part(dataset, Source(path=Path(test)), feature_cache(model.frozen))
-        lexicon = Lexicon(model.frozen.backbone(), dataset.queries, best_device())
-        results |= measure(dataset, observe(model.head.to(best_device()), part, lexicon))
+        corpus = Corpus((FeatureCache(model.frozen).dataset(dataset),))
+        task = InteractionTask(model.frozen, model, corpus, Recipe())
+        (result,) = task.validate(model.head.to(task.device), corpus)
+        results |= result.scorer.measure(result.predictions)
     return {name: result.value for name, result in results.items()}
 
 

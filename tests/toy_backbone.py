@@ -28,7 +28,7 @@ from stream_hoi.model.config import (
 from stream_hoi.model.regions import RegionEncoder, RegionFinder
 from stream_hoi.model.store import FrozenWeights, Model
 from stream_hoi.model.transformer import Layer
-from stream_hoi.training.calibration import input_ranges
+from stream_hoi.training.features.calibration import input_ranges
 
 TOY = BackboneSpec(
     name="toy",

@@ -30,10 +30,12 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled data: mAP and recalls if it has boxes, else top-1."""
     from stream_hoi.engine.loading import load_engine
-    from stream_hoi.training.actions.evaluation import evaluate_actions
+    from stream_hoi.pipeline.actors import require_actions
     from stream_hoi.training.data import read_dataset
     from stream_hoi.training.data.actors import read_actors
-    from stream_hoi.training.evaluation import evaluate
+    from stream_hoi.training.evaluation.actions import ActionScorer
+    from stream_hoi.training.evaluation.evaluator import evaluate
+    from stream_hoi.training.evaluation.interactions import InteractionScorer
 
     if output and output.resolve() == data.resolve():
         raise InputError(f"{output} holds the annotations. Name another file for the figures.")
@@ -41,10 +43,12 @@ def evaluate(
     if actions or seen:
         dataset = read_actors(data, media, test=True)
         training = read_actors(seen, media or data.parent) if seen else None
-        measures = evaluate_actions(load_engine(engine, runtime), dataset, fps, training)
+        loaded = load_engine(engine, runtime)
+        labels = require_actions(loaded.manifest.card).labels
+        measures = evaluate(loaded, ActionScorer(dataset, labels, training), options)
     else:
         dataset = read_dataset(data, media)
-        measures = evaluate(load_engine(engine, runtime), dataset, options)
+        measures = evaluate(load_engine(engine, runtime), InteractionScorer(dataset), options)
     for name, measure in measures.items():
         print(f"{name:<36}{measure.value:6.1f}")
         for kind, value in measure.by_class.items() if by_class else ():

@@ -1,4 +1,4 @@
-"""The data of a run: read, filtered, cached and split."""
+"""The data of a run: read, filtered and split."""
 
 import random
 from collections import Counter, defaultdict
@@ -8,34 +8,28 @@ from pathlib import Path
 from typing import Self
 
 from stream_hoi import english
-from stream_hoi.errors import InputError
-from stream_hoi.training.data import read_dataset
-from stream_hoi.training.data.actors import read_actors
-from stream_hoi.training.examples import Dataset, Example
-from stream_hoi.training.features import Clip, FeatureCache
-from stream_hoi.training.recipe import Recipe, Source
+from stream_hoi.training.data.dataset import Dataset, Example
+from stream_hoi.training.features.cache import CachedDataset, Clip
+from stream_hoi.training.recipe import DatasetConfig
+
+Reader = Callable[[Path, Path | None], Dataset]
+"""Reads a data set, given its path and the folder of its media."""
 
 _COMMON_ENOUGH = 3  # In a large set of captions, a pair seen less often is mostly a misreading.
 _MANY_CAPTIONS = 500
 
 
 @dataclass(frozen=True)
-class Part:
-    """One data set's clips."""
+class Corpus:
+    """All the data sets of a run."""
 
-    dataset: Dataset
-    clips: tuple[Clip, ...]
-    repeat: int = 1
+    parts: tuple[CachedDataset, ...]
+    layouts: tuple[Dataset, ...] = ()
+    """Annotations that have no images."""
 
     @property
-    def has_things(self) -> bool:
-        return self.dataset.examples[0].things is not None
-
-
-@dataclass(frozen=True)
-class Corpus:
-    parts: tuple[Part, ...]
-    layouts: tuple[Dataset, ...] = ()
+    def clips(self) -> list[Clip]:
+        return [clip for part in self.parts for clip in part.clips]
 
     def split(self, share: float, seed: int) -> tuple[Self, Self]:
         """Training and validation data. A file that several data sets hold is on one side."""
@@ -44,7 +38,7 @@ class Corpus:
             if not any(clip.example.path in held for clip in part.clips):
                 held |= {e.path for e in hold_out([c.example for c in part.clips], share, seed)}
 
-        def side(keep: Callable[[Clip], bool]) -> tuple[Part, ...]:
+        def side(keep: Callable[[Clip], bool]) -> tuple[CachedDataset, ...]:
             parts = (replace(p, clips=tuple(filter(keep, p.clips))) for p in self.parts)
             return tuple(part for part in parts if part.clips)
 
@@ -77,8 +71,10 @@ def hold_out(examples: Sequence[Example], share: float, seed: int) -> list[Examp
     return held
 
 
-def read_source(root: Path, source: Source, recipe: Recipe) -> Dataset:
-    read = read_actors if recipe.actions else read_dataset
+def read_configured(
+    read: Reader, root: Path, source: DatasetConfig, exclude: Sequence[str] = ()
+) -> Dataset:
+    """A recipe's data set, less the examples that hold a word to `exclude`."""
     dataset = read(root / source.path, source.media and root / source.media)
     examples = dataset.examples
     if not source.boxes:
@@ -92,7 +88,7 @@ def read_source(root: Path, source: Source, recipe: Recipe) -> Dataset:
             replace(e, labels=tuple(q for q in e.labels if q in kept)) for e in examples
         )
 
-    banned = {english.singular(word) for word in recipe.exclude}
+    banned = {english.singular(word) for word in exclude}
 
     def allowed(*texts: object) -> bool:
         words = (word for text in texts for word in english.split(str(text)))
@@ -103,12 +99,6 @@ def read_source(root: Path, source: Source, recipe: Recipe) -> Dataset:
         examples=tuple(e for e in examples if allowed(*e.labels, *e.captions)),
         queries=tuple(filter(allowed, queries)),
     )
-
-
-def cache_part(dataset: Dataset, source: Source, cache: FeatureCache) -> Part:
-    if not (clips := cache.clips(dataset.examples, dataset.name)):
-        raise InputError(f"None of the files of {dataset.name} could be read.")
-    return Part(dataset, tuple(clips), source.repeat)
 
 
 def _only(dataset: Dataset, keep: Callable[[Example], bool]) -> Dataset:

@@ -2,27 +2,32 @@
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
+from torch.optim.lr_scheduler import ChainedScheduler, CosineAnnealingLR, LinearLR, LRScheduler
 
 from stream_hoi.files import staged
 from stream_hoi.progress import bar, console
-from stream_hoi.training import team
-from stream_hoi.training.features import Clip
+from stream_hoi.training import distributed
+from stream_hoi.training.features.cache import Clip
 from stream_hoi.training.recipe import Recipe
 
 _WEIGHT_DECAY = 0.05
-_BACKBONE_PACE = 0.003  # Its share of the learning rate.
-_MAX_EPOCHS_SAVED = 20
+_MAX_GRADIENT_NORM = 10.0
+_WARM_UP = 0.03  # As a share of the steps.
+_BACKBONE_RATE = 0.003  # As a share of the head's learning rate.
+_MAX_CHECKPOINTS = 20
 
 H = TypeVar("H", bound=nn.Module, contravariant=True)
 
 
-class Task(Protocol[H]):
+class Criterion(Protocol[H]):
+    """A loss on the clips of one data set."""
+
     @property
     def clips(self) -> Sequence[Clip]: ...
 
@@ -30,34 +35,44 @@ class Task(Protocol[H]):
         """The loss of the clips with these indices."""
 
 
+class TrainingStep(nn.Module, Generic[H]):
+    """All the weights being trained, with one step's loss as its forward pass, as DDP needs."""
+
+    def __init__(
+        self, head: H, regulariser: Callable[[], Tensor], backbone: nn.Module | None
+    ) -> None:
+        super().__init__()
+        self.head, self.backbone = head, backbone
+        self._regulariser = regulariser
+
+    def forward(self, criterion: Criterion[H], picked: Tensor) -> Tensor:
+        return criterion.loss(self.head, picked) + self._regulariser()
+
+
 def fit(
     head: H,
-    tasks: Sequence[Task[H]],
-    prior: Callable[[], Tensor],
+    criteria: Sequence[Criterion[H]],
+    regulariser: Callable[[], Tensor],
     recipe: Recipe,
     checkpoint: Path,
     backbone: nn.Module | None = None,
 ) -> None:
-    """Train the parameters that require gradients. `prior` is added to every step's loss.
+    """Train the parameters that require gradients, of the head and of the `backbone`'s layers.
 
     Under `torchrun` a step averages one batch of each process, and all keep the same weights.
     """
-    batches = sum(math.ceil(len(task.clips) / recipe.batch) for task in tasks)
-    steps = math.ceil(batches / team.size())
+    batches = sum(math.ceil(len(criterion.clips) / recipe.batch) for criterion in criteria)
+    steps = math.ceil(batches / distributed.world_size())
     epochs = max(recipe.epochs, math.ceil(recipe.min_steps / steps))
-    title, trained = checkpoint.stem.capitalize(), nn.ModuleList(filter(None, [head, backbone]))
-    groups = [[weight for weight in part.parameters() if weight.requires_grad] for part in trained]
-    optimizer = torch.optim.AdamW(
-        [{"params": g} for g in groups], weight_decay=_WEIGHT_DECAY, fused=True
-    )
-    done = 0
-    trained.load_state_dict(team.from_leader({k: v.cpu() for k, v in trained.state_dict().items()}))
-    if saved := team.from_leader(_saved(checkpoint)):
-        trained.load_state_dict(saved["weights"])
-        optimizer.load_state_dict(saved["optimizer"])
-        done = saved["epochs"]
+    title, trained = checkpoint.stem.capitalize(), TrainingStep(head, regulariser, backbone)
+    optimizer = _optimizer(head, backbone, recipe.learning_rate)
+    scheduler = warm_up_and_cosine(optimizer, epochs * steps)
+    state: dict[str, Any] = {"weights": trained, "optimizer": optimizer, "scheduler": scheduler}
+    done = _resume(checkpoint, state)
+    if done:
         console.print(f"{title}: resuming after epoch {done} of {epochs}")
 
+    step = distributed.data_parallel(trained)
     head.train()
     torch.set_flush_denormal(True)  # Softmax makes many, and a CPU is slow on them.
     with bar() as progress:
@@ -65,24 +80,18 @@ def fit(
         for epoch in range(done, epochs):
             torch.manual_seed(recipe.seed * 100_003 + epoch)
             total = 0.0
-            for step, (task, picked) in enumerate(_own_batches(tasks, recipe.batch), epoch * steps):
-                for group, share in zip(optimizer.param_groups, (1, _BACKBONE_PACE), strict=False):
-                    group["lr"] = share * recipe.learning_rate * _pace(step, epochs * steps)
-                loss = task.loss(head, picked) + prior()
+            for criterion, picked in _own_batches(criteria, recipe.batch):
                 optimizer.zero_grad()
+                loss = step(criterion, picked)
                 loss.backward()
-                team.average_gradients(weights := [*chain(*groups)])
-                torch.nn.utils.clip_grad_norm_(weights, 10.0)
+                nn.utils.clip_grad_norm_(trained.parameters(), _MAX_GRADIENT_NORM)
                 optimizer.step()
+                scheduler.step()
                 total += loss.item()
                 progress.advance(shown)
-            if (
-                not team.rank()
-                and (epochs - epoch - 1) % math.ceil(epochs / _MAX_EPOCHS_SAVED) == 0
-            ):
-                state = {"weights": trained.state_dict(), "optimizer": optimizer.state_dict()}
-                with staged(checkpoint) as partial:
-                    torch.save(state | {"epochs": epoch + 1}, partial)
+            is_due = (epochs - epoch - 1) % math.ceil(epochs / _MAX_CHECKPOINTS) == 0
+            if is_due and distributed.rank() == 0:
+                _save(checkpoint, state, epoch + 1)
                 if not console.is_terminal:
                     console.print(
                         f"{title}: epoch {epoch + 1} of {epochs}, loss {total / steps:.3f}"
@@ -90,20 +99,44 @@ def fit(
     head.eval()
 
 
-def _saved(checkpoint: Path) -> dict[str, Any] | None:
-    return torch.load(checkpoint, "cpu", weights_only=True) if checkpoint.exists() else None
+def warm_up_and_cosine(optimizer: Optimizer, steps: int) -> LRScheduler:
+    """Half a cosine over all the steps, times a short linear warm-up."""
+    warm_up = max(1, round(_WARM_UP * steps))
+    rising = LinearLR(optimizer, start_factor=1 / warm_up, total_iters=max(1, warm_up - 1))
+    return ChainedScheduler([rising, CosineAnnealingLR(optimizer, steps)])
 
 
-def _own_batches(tasks: Sequence[Task[H]], size: int) -> list[tuple[Task[H], Tensor]]:
+def _optimizer(head: nn.Module, backbone: nn.Module | None, rate: float) -> Optimizer:
+    groups = [
+        {"params": [weight for weight in part.parameters() if weight.requires_grad], "lr": own_rate}
+        for part, own_rate in ((head, rate), (backbone, _BACKBONE_RATE * rate))
+        if part is not None
+    ]
+    return AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
+
+
+def _save(checkpoint: Path, state: dict[str, Any], epochs: int) -> None:
+    saved = {name: part.state_dict() for name, part in state.items()}
+    with staged(checkpoint) as partial:
+        torch.save(saved | {"epochs": epochs}, partial)
+
+
+def _resume(checkpoint: Path, state: dict[str, Any]) -> int:
+    """Restore the state from rank 0's checkpoint, if it has one, and return the epochs done."""
+    own = torch.load(checkpoint, "cpu", weights_only=True) if checkpoint.exists() else None
+    if (saved := distributed.broadcast(own)) is None:
+        return 0
+    for name, part in state.items():
+        part.load_state_dict(saved[name])
+    return saved["epochs"]
+
+
+def _own_batches(criteria: Sequence[Criterion[H]], size: int) -> list[tuple[Criterion[H], Tensor]]:
     """This process's share of an epoch. A few are used twice, so that all shares are as long."""
-    batches = [(t, rows) for t in tasks for rows in torch.randperm(len(t.clips)).split(size)]
+    batches = [(c, rows) for c in criteria for rows in torch.randperm(len(c.clips)).split(size)]
     order = torch.randperm(len(batches)).tolist()
-    if team.rank():  # The order was drawn alike, but frames and dropout should not be.
-        torch.manual_seed(torch.initial_seed() + (team.rank() << 20))
-    turns = range(team.rank(), math.ceil(len(order) / team.size()) * team.size(), team.size())
+    rank, ranks = distributed.rank(), distributed.world_size()
+    if rank:  # The order was drawn alike, but frames and dropout should not be.
+        torch.manual_seed(torch.initial_seed() + (rank << 20))
+    turns = range(rank, math.ceil(len(order) / ranks) * ranks, ranks)
     return [batches[order[turn % len(order)]] for turn in turns]
-
-
-def _pace(step: int, steps: int) -> float:
-    """A short warm-up, then half a cosine."""
-    return min(1, (step + 1) / (0.03 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2

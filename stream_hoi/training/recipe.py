@@ -9,8 +9,8 @@ from stream_hoi.model.config import ActionDesign, Design
 from stream_hoi.settings import Settings, Versioned
 
 
-class Source(Settings):
-    """A data set. Paths are relative to `--data`."""
+class DatasetConfig(Settings):
+    """One data set of a recipe. Paths are relative to `--data`."""
 
     path: Path
     media: Path | None = None
@@ -20,7 +20,7 @@ class Source(Settings):
     """Whether to learn from its interaction boxes, if it has any."""
 
 
-class Weights(Settings):
+class LossWeights(Settings):
     """How much each loss counts. The first four are equation 6 of Li et al."""
 
     language: float = Field(default=0.1, ge=0)
@@ -40,6 +40,8 @@ class Weights(Settings):
 
 
 class Recipe(Versioned):
+    """The settings of a training run, as read from TOML."""
+
     FORMAT: ClassVar[int] = 1
 
     seed: int = 0
@@ -60,19 +62,19 @@ class Recipe(Versioned):
     """Let a frame attend to all of its clip in training, not only to what a stream has seen."""
     from_scratch: bool = False
     design: Design = Design()
-    loss: Weights = Weights()
+    loss: LossWeights = LossWeights()
     actions: ActionDesign | None = None
     """Train a new action head instead. The model keeps the interaction head it starts from."""
-    unfreeze: int = Field(default=0, ge=0, le=12)
+    unfreeze: int = Field(default=0, ge=0)
     """How many of the backbone's last layers are trained too. It takes a GPU."""
     then: Path | None = None
     """A recipe to follow this one, on the same data and from its model. It is not inherited."""
 
-    sources: tuple[Source, ...] = ()
+    sources: tuple[DatasetConfig, ...] = ()
     """With none, `--data` is itself the data set."""
-    layouts: tuple[Source, ...] = ()
+    layouts: tuple[DatasetConfig, ...] = ()
     """Interaction boxes without images."""
-    calibration: Source | None = None
+    calibration: DatasetConfig | None = None
     """COCO images for new INT8 ranges and a new mask head, in place of the default model's."""
     exclude: tuple[str, ...] = ()
     """Examples whose labels or captions hold one of these words are left out."""

@@ -10,8 +10,8 @@ from programs import COMMAND, Program, RayNode, eventually, json_lines, stream_h
 from stream_hoi.files import cache_folder
 from stream_hoi.model.config import DEFAULT_MODEL
 from stream_hoi.model.store import FrozenWeights
-from stream_hoi.training.examples import Example
-from stream_hoi.training.frozen import feature_cache
+from stream_hoi.training.data.dataset import Example
+from stream_hoi.training.features.cache import FeatureCache
 
 ASK = "--query", media.PHOTOGRAPHING, "--threshold", 0.05, "--runtime", "openvino"
 
@@ -54,7 +54,7 @@ def test_an_archive_survives_an_interruption_and_then_a_lost_node(head, tmp_path
 
 def test_features_from_a_cluster_are_those_of_this_machine(head, clip, tmp_path, capsys):
     def features(address):
-        with closing(feature_cache(frozen, address)) as cache:
+        with closing(FeatureCache(frozen, address)) as cache:
             clips = cache.clips(examples, "test")
         assert f"Skipped: Cannot read {broken}: it is not a video" in capsys.readouterr().err
         found = [(torch.tensor(clip.times), clip.regions().scene.clone()) for clip in clips]

@@ -13,7 +13,7 @@ from stream_hoi.model.heads.actions.head import ActionHead
 from stream_hoi.model.heads.actions.objectives import OBJECTIVES
 from stream_hoi.model.heads.actions.proposals import Proposals, offsets_to, shifted
 from stream_hoi.model.heads.actions.streams import Appearance, Motion
-from stream_hoi.training.actions import losses
+from stream_hoi.training.tasks.actions import losses
 from toy_backbone import TOY, random_regions
 
 LABELS = ActionLabels(

@@ -13,15 +13,12 @@ import media
 from stream_hoi import Mask, Relationship
 from stream_hoi.model.config import ActionLabels
 from stream_hoi.pipeline.actors import Sightings, relate
-from stream_hoi.training.actions.metrics import (
-    Seen,
-    measure_actions,
-    relationship_recalls,
-    segmentation,
-)
 from stream_hoi.training.data.actors import read_actors
-from stream_hoi.training.examples import Example, Relation, Thing
-from stream_hoi.training.features import sample_frames
+from stream_hoi.training.data.dataset import Dataset, Example, Relation, Thing
+from stream_hoi.training.evaluation.actions import ActionScorer, relationship_recalls
+from stream_hoi.training.evaluation.masks import segmentation
+from stream_hoi.training.evaluation.scorer import Prediction
+from stream_hoi.training.features.extraction import sample_frames
 
 LABELS = ActionLabels(
     objects=("ball", "dog"), actions=("jump", "run"), pairs=(), predicates=("chase", "on")
@@ -88,11 +85,12 @@ def test_vrd(data):
 def test_a_right_object_with_a_wrong_action_counts_only_as_an_object():
     def seen(action, says):
         example = Example(Path(), (), things=(Thing("dog", HERE, action=action),))
-        return Seen(
+        return Prediction(
             example, {0: sightings((1, 0.9, HERE, says, ()), (0, 0.8, FAR, (0.5, 0.5), ()))}
         )
 
-    results = measure_actions([seen("jump", (1, 0)), seen("run", (1, 0))], LABELS)
+    scorer = ActionScorer(Dataset("", (), ()), LABELS)
+    results = scorer.measure([seen("jump", (1, 0)), seen("run", (1, 0))])
     assert {name: result.value for name, result in results.items()} == {
         "frame mAP": 50,
         "object mAP": 100,

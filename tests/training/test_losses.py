@@ -5,9 +5,9 @@ from math import e, exp, log, sqrt
 import pytest
 import torch
 
-from stream_hoi.training import losses
-from stream_hoi.training.label_task import presence, ranking
-from stream_hoi.training.lexicon import ABSENT, PRESENT, UNKNOWN
+from stream_hoi.training.tasks.interactions import losses
+from stream_hoi.training.tasks.interactions.label_criterion import presence, ranking
+from stream_hoi.training.tasks.lexicon import ABSENT, PRESENT, UNKNOWN
 
 EAST, NORTH, WEST = [2.0, 0.0], [0.0, 3.0], [-1.0, 0.0]
 

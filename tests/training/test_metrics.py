@@ -7,8 +7,10 @@ from pycocotools.cocoeval import COCOeval
 
 from stream_hoi import Query
 from stream_hoi.pipeline.candidates import Candidates
-from stream_hoi.training.examples import Dataset, Example, Triplet
-from stream_hoi.training.metrics import Observation, average_precision, measure
+from stream_hoi.training.data.dataset import Dataset, Example, Triplet
+from stream_hoi.training.evaluation.interactions import InteractionScorer
+from stream_hoi.training.evaluation.metrics import average_precision
+from stream_hoi.training.evaluation.scorer import Prediction
 
 QUERIES = RIDE_BIKE, RIDE_HORSE, HOLD_CUP = tuple(
     map(Query.parse, ["ride:bike", "ride:horse", "hold:cup"])
@@ -25,13 +27,15 @@ def found(*rows):
 
 def seen(label, *frames, video="v"):
     triplets = tuple(Triplet(label, PERSON, THING, n) for n in range(len(frames)))
-    return Observation(
+    return Prediction(
         Example(Path(), (label,), group=video, triplets=triplets), dict(enumerate(frames))
     )
 
 
-def measured(*observations, by_verb=False):
-    results = measure(Dataset("", (), QUERIES, classes_are_verbs=by_verb), observations)
+def measured(*predictions, by_verb=False):
+    results = InteractionScorer(Dataset("", (), QUERIES, classes_are_verbs=by_verb)).measure(
+        predictions
+    )
     return {name: result.value for name, result in results.items()}
 
 
@@ -42,7 +46,7 @@ def test_average_precision_is_the_area_under_the_monotone_curve():
 
 def test_map_agrees_with_the_coco_evaluator():
     """With one person throughout, a triplet's match is its object's."""
-    random, truth, detections, observations = np.random.default_rng(0), [], [], []
+    random, truth, detections, predictions = np.random.default_rng(0), [], [], []
     for image in range(40):
         corners = random.uniform(0, 60, (2, 2))
         guesses = corners[random.integers(2, size=5)] + random.normal(0, 6, (5, 2))
@@ -57,7 +61,7 @@ def test_map_agrees_with_the_coco_evaluator():
         ]
         triplets = tuple(Triplet(HOLD_CUP, PERSON, (*c, *c + 30)) for c in corners)
         rows = [(HOLD_CUP, s, PERSON, (*g, *g + 30)) for g, s in zip(guesses, scores, strict=True)]
-        observations.append(Observation(Example(Path(), (), triplets=triplets), {0: found(*rows)}))
+        predictions.append(Prediction(Example(Path(), (), triplets=triplets), {0: found(*rows)}))
     coco = COCO()
     images = [{"id": n} for n in range(40)]
     coco.dataset = {"info": {}, "images": images, "annotations": truth, "categories": [{"id": 1}]}
@@ -68,7 +72,7 @@ def test_map_agrees_with_the_coco_evaluator():
     reference.accumulate()
     expected = 100 * reference.eval["precision"][0, :, 0, 0, -1].mean()
     assert 10 < expected < 90
-    assert measured(*observations, by_verb=True)["V-COCO mAP"] == pytest.approx(expected)
+    assert measured(*predictions, by_verb=True)["V-COCO mAP"] == pytest.approx(expected)
 
 
 def test_vcoco_does_not_check_the_object_s_name_but_the_paper_does():
@@ -103,5 +107,5 @@ def test_top1_takes_the_mean_over_frames_of_each_query_s_best():
         found((RIDE_BIKE, 0.5, PERSON, THING), (RIDE_BIKE, 0.1, PERSON, ELSEWHERE)),
     ]
     labels = [(RIDE_BIKE,), (RIDE_BIKE,), (RIDE_BIKE,), (HOLD_CUP,), ()]
-    clips = [Observation(Example(Path(), label), dict(enumerate(frames))) for label in labels]
+    clips = [Prediction(Example(Path(), label), dict(enumerate(frames))) for label in labels]
     assert measured(*clips) == {"top-1": 75}

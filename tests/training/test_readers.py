@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_hoi import InputError, Query
-from stream_hoi.training.corpus import hold_out, read_source
+from stream_hoi.training.corpus import hold_out, read_configured
 from stream_hoi.training.data import read_dataset
 from stream_hoi.training.data.actors import read_actors
 from stream_hoi.training.data.captions import interactions_in
-from stream_hoi.training.examples import Example, Triplet
-from stream_hoi.training.recipe import Recipe, Source
+from stream_hoi.training.data.dataset import Example, Triplet
+from stream_hoi.training.recipe import DatasetConfig
 
 CLEAN = """file,verb,object,start,end
 a.mp4,ride,bicycle,1.5,62
@@ -211,7 +211,7 @@ def test_excluded_words_take_their_captions_with_them(tmp_path):
     read(
         tmp_path, "file,caption\na.jpg,A man holding a cup near violins\nb.jpg,A man riding a bike"
     )
-    dataset = read_source(tmp_path, Source(path="labels.csv"), Recipe(exclude=("violin",)))
+    dataset = read_configured(read_dataset, tmp_path, DatasetConfig(path="labels.csv"), ["violin"])
     assert [example.path.name for example in dataset.examples] == ["b.jpg"]
 
 

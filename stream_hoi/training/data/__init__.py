@@ -4,9 +4,9 @@ from pathlib import Path
 
 from stream_hoi.errors import InputError
 from stream_hoi.training.data.annotations import read_annotations
+from stream_hoi.training.data.dataset import Dataset
 from stream_hoi.training.data.folders import read_folders
 from stream_hoi.training.data.tables import read_table
-from stream_hoi.training.examples import Dataset
 
 
 def read_dataset(path: Path, media: Path | None = None) -> Dataset:

@@ -8,8 +8,8 @@ import h5py
 import numpy as np
 
 from stream_hoi.errors import InputError
+from stream_hoi.training.data.dataset import Example, Thing
 from stream_hoi.training.data.sheets import read_lines, read_records
-from stream_hoi.training.examples import Example, Thing
 
 ACTORS = ("adult", "baby", "ball", "bird", "car", "cat", "dog")
 ACTIONS = ("climb", "crawl", "eat", "fly", "jump", "roll", "run", "walk", "none")

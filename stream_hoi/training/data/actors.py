@@ -11,9 +11,9 @@ from stream_hoi.queries import ActionQuery, Query
 from stream_hoi.training.data import read_dataset
 from stream_hoi.training.data.a2d import read_a2d
 from stream_hoi.training.data.annotations import read_relations
+from stream_hoi.training.data.dataset import Dataset, Example, Relation, Thing
 from stream_hoi.training.data.sheets import Row, read_sheet
 from stream_hoi.training.data.tables import read_box, stretch
-from stream_hoi.training.examples import Dataset, Example, Relation, Thing
 
 BOXES_FILE = "actor_boxes.csv"
 

@@ -10,8 +10,8 @@ from typing import Any
 from stream_hoi.errors import InputError
 from stream_hoi.queries import Query
 from stream_hoi.results import Box
+from stream_hoi.training.data.dataset import Dataset, Example, Relation, Thing, Triplet
 from stream_hoi.training.data.plain_pickle import load_plain
-from stream_hoi.training.examples import Dataset, Example, Relation, Thing, Triplet
 
 # V-COCO names its classes by role. These read as English; the rest are their first word.
 _VCOCO_VERBS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from stream_hoi import english
 from stream_hoi.errors import InputError
 from stream_hoi.queries import Query, read_phrase
-from stream_hoi.training.examples import Dataset, Example
+from stream_hoi.training.data.dataset import Dataset, Example
 from stream_hoi.video.folder import is_shown, media_files
 
 NOTHING = "none"

@@ -7,9 +7,9 @@ from stream_hoi.errors import InputError
 from stream_hoi.queries import Query
 from stream_hoi.results import Box
 from stream_hoi.training.data.captions import interactions_in
+from stream_hoi.training.data.dataset import Dataset, Example, Triplet
 from stream_hoi.training.data.folders import NOTHING
 from stream_hoi.training.data.sheets import Row, read_sheet
-from stream_hoi.training.examples import Dataset, Example, Triplet
 
 _CORNERS = ("x1", "y1", "x2", "y2")
 

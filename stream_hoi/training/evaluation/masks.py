@@ -11,20 +11,18 @@ from stream_hoi.boxes import pairwise_iou
 from stream_hoi.model.config import ActionLabels
 from stream_hoi.pipeline.actors import Sightings
 from stream_hoi.pipeline.masks import segment
-from stream_hoi.training.actions.metrics import (
-    IOU,
-    segmentation,
-)
-from stream_hoi.training.examples import Thing
-from stream_hoi.training.metrics import Measure
+from stream_hoi.training.data.dataset import Thing
+from stream_hoi.training.evaluation.metrics import Measure
 from stream_hoi.video.frame import Frame
+
+_MATCHED_IOU = 0.5
 
 SEGMENTED = 0.5
 """The score from which a detection is painted into a segmentation."""
 
 
-class MaskTally:
-    """Counts pixels over the frames whose things all have outlines."""
+class MaskMetrics:
+    """Accumulates segmentation measures over the frames whose things all have outlines."""
 
     def __init__(self, labels: ActionLabels) -> None:
         self._labels = labels
@@ -53,7 +51,7 @@ class MaskTally:
         for thing in things:
             truth[own := thing.mask(frame.size)] = len(true)
             true.append((thing.name, thing.action or ""))
-            fits = pairwise_iou(found.boxes, np.array([thing.box]))[:, 0] >= IOU
+            fits = pairwise_iou(found.boxes, np.array([thing.box]))[:, 0] >= _MATCHED_IOU
             if rows := [row for row in np.flatnonzero(fits).tolist() if names[row] == thing.name]:
                 filled = np.zeros_like(own)
                 x1, y1, x2, y2 = found.boxes[rows[0]].round().astype(int)
@@ -90,6 +88,17 @@ class MaskTally:
             cells[":".join(true[output]), ":".join(shown[output])] += count
         names = sorted({name for cell in cells for name in cell})
         return np.array([[cells[row, column] for column in names] for row in names])
+
+
+def segmentation(confusion: NDArray[np.integer]) -> dict[str, Measure]:
+    """From pixel counts [true label, label given], the background among the labels."""
+    right, true, given = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    occurs = true > 0
+    return {
+        "class-average accuracy": Measure(100 * fmean(right[occurs] / true[occurs])),
+        "global accuracy": Measure(float(100 * right.sum() / true.sum())),
+        "mean IoU": Measure(100 * fmean(right[occurs] / (true + given - right)[occurs])),
+    }
 
 
 def _iou(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:

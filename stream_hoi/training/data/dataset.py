@@ -1,6 +1,6 @@
 """What every reader returns, whatever the format on disk."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 from stream_hoi.queries import Query
 from stream_hoi.results import Box
 
+_LONG_SIDES = (640, 1024)  # The annotations give no image sizes: these are COCO's and Flickr's.
+
 
 @dataclass(frozen=True)
 class Triplet:
+    """An annotated interaction, with both boxes in pixels."""
+
     query: Query
     person_box: Box
     object_box: Box
@@ -41,6 +45,8 @@ class Thing:
 
 @dataclass(frozen=True)
 class Relation:
+    """An annotated relationship between any two things."""
+
     subject: Thing
     predicate: str
     object: Thing
@@ -81,6 +87,8 @@ class Example:
 
 @dataclass(frozen=True)
 class Dataset:
+    """Examples with the classes that they were labelled for."""
+
     name: str
     examples: tuple[Example, ...]
     queries: tuple[Query, ...]
@@ -95,3 +103,9 @@ class Dataset:
         """A data set whose queries are the labels that occur in it."""
         queries = sorted({label for example in examples for label in example.labels})
         return cls(name, tuple(examples), tuple(queries), tuple(notes or ()))
+
+
+def long_side(boxes: Iterable[Box]) -> float:
+    """The likely size of the image that these boxes are in."""
+    extent = max((value for box in boxes for value in box), default=0)
+    return next((side for side in _LONG_SIDES if extent <= side + 1), extent)

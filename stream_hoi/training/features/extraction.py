@@ -1,10 +1,13 @@
 """Runs the frozen half of the model over examples, on this machine or on a cluster."""
 
+import itertools
+import math
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -15,8 +18,16 @@ from stream_hoi.engine.regions import RegionEngine
 from stream_hoi.errors import InputError
 from stream_hoi.model.regions import Regions
 from stream_hoi.model.store import FrozenWeights
-from stream_hoi.training.examples import Example
-from stream_hoi.training.features import sample_frames
+from stream_hoi.training.data.dataset import Example
+from stream_hoi.video.frame import Frame
+from stream_hoi.video.source import open_source
+from stream_hoi.video.timeline import RateLimit
+
+FRAMES = 12
+"""The most frames kept of one clip. They are spread evenly over it."""
+
+FPS = 4.0
+"""The most frames kept of each second."""
 
 MAX_SENT_BYTES = 1 << 30
 """A larger file is not sent to a worker. Its few frames are read where it is."""
@@ -24,8 +35,35 @@ MAX_SENT_BYTES = 1 << 30
 _FILES_A_WORKER = 5  # One for each of its lanes, and one on its way.
 
 
+def sample_frames(example: Example, copy: Path | None = None) -> Iterator[Frame]:
+    """Up to FRAMES frames of the example, FPS a second unless it is too long for that.
+
+    They are read from a `copy` of its file, if there is one.
+    """
+    source = open_source(copy or example.path, str(example.path))
+    if example.frames:
+        chosen = example.frames[:: math.ceil(len(example.frames) / FRAMES)]
+        return itertools.islice((frame for frame in source if frame.index in chosen), len(chosen))
+    end = min(filter(None, (example.end, source.duration)), default=example.start)
+    rate = RateLimit(min(FPS, FRAMES / max(end - example.start, 1e-3)))
+    frames = source.between(example.start, example.end)
+    return itertools.islice((f for f in frames if rate.admits(f.time - example.start)), FRAMES)
+
+
+class Extractor(Protocol):
+    """Computes the content of cache files."""
+
+    lanes: int
+    """How many files it pays to give it at once."""
+
+    def extract(self, examples: Sequence[Example]) -> list[bytes | InputError]:
+        """For each example of one file: the content of its cache file, or why there is none."""
+
+    def close(self) -> None: ...
+
+
 class LocalExtractor:
-    """Features come from the runtime that will serve them: FP16 on a GPU, INT8 on a CPU."""
+    """An extractor on this machine, with the runtime that will serve: FP16 or INT8."""
 
     def __init__(self, frozen: FrozenWeights) -> None:
         self._regions = RegionEngine(frozen)
@@ -67,7 +105,7 @@ class LocalExtractor:
 
 
 class ClusterExtractor:
-    """Files go to the workers and features come back, so the machines need share no storage."""
+    """An extractor on a Ray cluster. Files are sent to it, so no storage has to be shared."""
 
     def __init__(self, address: str, frozen: FrozenWeights) -> None:
         self._pool = Pool(address, partial(LocalExtractor, frozen))

@@ -11,17 +11,22 @@ from torchvision.ops import box_iou
 from stream_hoi.model.heads.base import Head, Scores
 from stream_hoi.model.transformer import MASKED
 from stream_hoi.queries import Query
-from stream_hoi.training import losses
-from stream_hoi.training.batches import Batch, collate
-from stream_hoi.training.corpus import Part
-from stream_hoi.training.features import Clip
-from stream_hoi.training.lexicon import ABSENT, PRESENT, UNKNOWN, Lexicon
+from stream_hoi.training.features.batches import ClipBatch, collate
+from stream_hoi.training.features.cache import CachedDataset, Clip
 from stream_hoi.training.recipe import Recipe
+from stream_hoi.training.tasks.interactions import losses
+from stream_hoi.training.tasks.lexicon import ABSENT, PRESENT, UNKNOWN, Lexicon
 
 
-class LabelTask:
+class LabelCriterion:
+    """The loss of an interaction head on one data set's labels and interaction boxes."""
+
     def __init__(
-        self, part: Part, lacking: Mapping[Path, Sequence[Query]], lexicon: Lexicon, recipe: Recipe
+        self,
+        part: CachedDataset,
+        lacking: Mapping[Path, Sequence[Query]],
+        lexicon: Lexicon,
+        recipe: Recipe,
     ) -> None:
         self.clips, dataset = part.clips, part.dataset
         self._lexicon = lexicon
@@ -65,7 +70,7 @@ class LabelTask:
         return chosen.nonzero()[:, 0]
 
     def _paper_losses(
-        self, head: Head, scores: Scores, batch: Batch, truth: Tensor, rows: Tensor
+        self, head: Head, scores: Scores, batch: ClipBatch, truth: Tensor, rows: Tensor
     ) -> Tensor:
         """Equation 6, with one label of each clip and one query that is absent from each frame."""
         weights = self._recipe.loss

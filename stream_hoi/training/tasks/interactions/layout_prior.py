@@ -1,7 +1,7 @@
 """Learning how people and objects lie to each other from annotations that have no images."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -10,14 +10,13 @@ from stream_hoi.model import geometry
 from stream_hoi.model.heads.layout import Layout
 from stream_hoi.queries import Query
 from stream_hoi.results import Box
-from stream_hoi.training import losses
-from stream_hoi.training.examples import Dataset, Example
-from stream_hoi.training.lexicon import ANY_VERB, Lexicon
+from stream_hoi.training.data.dataset import Dataset, Example, long_side
+from stream_hoi.training.tasks.interactions import losses
+from stream_hoi.training.tasks.lexicon import ANY_VERB, Lexicon
 
 _PAIRS = 256  # Annotated pairs in each step. As many again are made up.
 _JITTER = 0.05
 _FROM_AFAR = {"look at"}
-_LONG_SIDES = (640, 1024)  # The annotations give no image sizes: these are COCO's and Flickr's.
 
 
 def layout_queries(datasets: Sequence[Dataset]) -> list[Query]:
@@ -26,8 +25,9 @@ def layout_queries(datasets: Sequence[Dataset]) -> list[Query]:
 
 
 class LayoutPrior:
-    """Every person of an image is paired with every object in it, and labelled with all verbs.
+    """The loss of a head's `layout` on pairs of annotated boxes.
 
+    Every person of an image is paired with every object in it, and labelled with all verbs.
     The annotations hold only objects that someone uses. Bystanders and idle objects are made up,
     by moving a pair's object somewhere else around its person.
     """
@@ -63,12 +63,6 @@ class LayoutPrior:
         pairs = layout(people[:, None], torch.stack([things, _moved(people, things)], dim=1))
         truth = torch.stack([done, torch.zeros_like(done)], dim=1)
         return (losses.classification(pairs @ codes.mT, truth) * known[:, None]).sum() / _PAIRS
-
-
-def long_side(boxes: Iterable[Box]) -> float:
-    """The likely size of the image that these boxes are in."""
-    extent = max((value for box in boxes for value in box), default=0)
-    return next((side for side in _LONG_SIDES if extent <= side + 1), extent)
 
 
 def _pairs(example: Example) -> Iterator[tuple[list[list[float]], str, set[str]]]:

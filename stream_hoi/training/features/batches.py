@@ -11,12 +11,12 @@ from stream_hoi.model.config import WindowSpec
 from stream_hoi.model.heads.base import Head, Scores
 from stream_hoi.model.regions import Regions
 from stream_hoi.pipeline.window import causal_visibility
-from stream_hoi.training.features import Clip
+from stream_hoi.training.features.cache import Clip
 
 
 @dataclass(frozen=True)
-class Batch:
-    """T scored frames, out of the A frames of some clips."""
+class ClipBatch:
+    """The features of one step: T scored frames, out of the A frames of some clips."""
 
     clips: Sequence[Clip]
     regions: Regions  # [T, ...]
@@ -48,7 +48,7 @@ def collate(
     window: WindowSpec | None,
     device: torch.device,
     frames: int | None = None,
-) -> Batch:
+) -> ClipBatch:
     """Score `frames` random frames of each clip, or all. With no window, a frame sees its clip."""
     parts, scenes, blocks, picks = [], [], [], []
     for clip in clips:
@@ -60,7 +60,7 @@ def collate(
         scenes.append(regions.scene)
         blocks.append(torch.tensor(visible)[chosen])
     counts = torch.tensor([len(block) for block in blocks])
-    return Batch(
+    return ClipBatch(
         clips,
         Regions(*(torch.cat(part).to(device).float() for part in zip(*parts, strict=True))),
         torch.arange(len(clips)).repeat_interleave(counts).to(device),

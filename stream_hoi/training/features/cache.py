@@ -1,41 +1,36 @@
-"""What the frozen half of the model makes of each example, computed once and kept on disk."""
+"""The feature cache: each example's regions and optical flow, computed once and kept on disk."""
 
 import hashlib
-import itertools
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from stream_hoi.engine.regions import region_identity
 from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged
 from stream_hoi.grid import FLOW
 from stream_hoi.model.regions import Regions
-from stream_hoi.progress import console, track
-from stream_hoi.training import team
-from stream_hoi.training.examples import Example
+from stream_hoi.model.store import FrozenWeights
+from stream_hoi.progress import console, step, track
+from stream_hoi.training import distributed
+from stream_hoi.training.code import code_fingerprint
+from stream_hoi.training.data.dataset import Dataset, Example
+from stream_hoi.training.features.extraction import (
+    ClusterExtractor,
+    Extractor,
+    LocalExtractor,
+    sample_frames,
+)
 from stream_hoi.video.flow import optical_flow
-from stream_hoi.video.frame import Frame
-from stream_hoi.video.source import open_source
-from stream_hoi.video.timeline import RateLimit
 
-FRAMES = 12
-"""The most frames kept of one clip. They are spread evenly over it."""
-
-FPS = 4.0
-"""The most frames kept of each second."""
-
-_FORMAT = "1"
 _AT_ONCE = 64  # Examples of one long video.
 
 
@@ -71,23 +66,37 @@ class Clip:
         return stored["flow"], stored["numbers"]
 
 
-class Extractor(Protocol):
-    lanes: int
-    """How many files it pays to give it at once."""
+@dataclass(frozen=True)
+class CachedDataset:
+    """A data set with the clips of its readable examples, or of one side of a split."""
 
-    def extract(self, examples: Sequence[Example]) -> list[bytes | InputError]:
-        """For each example of one file: the content of its cache file, or why there is none."""
+    dataset: Dataset
+    clips: tuple[Clip, ...]
+    repeat: int = 1
+    """Passes over it in each epoch."""
 
-    def close(self) -> None: ...
+    @property
+    def has_things(self) -> bool:
+        return self.dataset.examples[0].things is not None
 
 
 class FeatureCache:
-    def __init__(self, identity: str, start: Callable[[], Extractor]) -> None:
-        """`identity` must change whenever the extractor's regions would."""
-        self._folder = cache_folder() / "features" / fingerprint(_FORMAT, identity)
-        self._stack = ExitStack()
-        self._extractor = cache(lambda: self._stack.enter_context(closing(start())))
+    """The features of one frozen half. What it lacks is computed here, or on the cluster at `ray`.
+
+    Its folder changes with the weights, the backbone and the code from decoding to regions.
+    """
+
+    def __init__(self, frozen: FrozenWeights, ray: str | None = None) -> None:
+        code = code_fingerprint("training/features", "video")
+        self.folder = cache_folder() / "features" / fingerprint(region_identity(frozen), code)
+        self._frozen, self._ray = frozen, ray
+        self._extractor: Extractor | None = None
         self._digest = cache(_digest)
+
+    def dataset(self, dataset: Dataset, repeat: int = 1) -> CachedDataset:
+        if not (clips := self.clips(dataset.examples, dataset.name)):
+            raise InputError(f"None of the files of {dataset.name} could be read.")
+        return CachedDataset(dataset, tuple(clips), repeat)
 
     def clips(self, examples: Sequence[Example], description: str) -> list[Clip]:
         """Cache what is not cached yet. Unreadable files are named and left out."""
@@ -96,16 +105,25 @@ class FeatureCache:
             missing[example.path].append(example)
         if missing:
             console.print(f"Computing features of {len(missing)} files in {description}")
-        with team.shared_on_this_machine(list(missing.values())) as own:
+        with distributed.local_shard(list(missing.values())) as own:
             if own:
                 self._fill(own, description)
         return [_open(e, file) for e in examples if (file := self._file(e)).exists()]
 
     def close(self) -> None:
-        self._stack.close()
+        if self._extractor:
+            self._extractor.close()
+            self._extractor = None
+
+    def _start_extractor(self) -> Extractor:
+        if self._ray:
+            with step("Starting the backbone on the cluster"):
+                return ClusterExtractor(self._ray, self._frozen)
+        with step("Starting the backbone"):
+            return LocalExtractor(self._frozen)
 
     def _fill(self, by_file: Sequence[Sequence[Example]], description: str) -> None:
-        extractor = self._extractor()
+        extractor = self._extractor = self._extractor or self._start_extractor()
         threads = ThreadPoolExecutor(extractor.lanes)
         try:
             jobs = [threads.submit(self._store, extractor, examples) for examples in by_file]
@@ -119,7 +137,7 @@ class FeatureCache:
             some = examples[first : first + _AT_ONCE]
             for example, content in zip(some, extractor.extract(some), strict=True):
                 if isinstance(content, InputError):
-                    team.tell(f"Skipped: {content}")
+                    distributed.print_notice(f"Skipped: {content}")
                     continue
                 with staged(self._file(example)) as partial:
                     partial.write_bytes(content)
@@ -128,22 +146,7 @@ class FeatureCache:
         """Named for the content, so a clip that is moved or labelled anew is not computed again."""
         content = self._digest(example.path)
         name = fingerprint(repr((content, example.start, example.end, *example.frames)))
-        return self._folder / f"{name}.safetensors"
-
-
-def sample_frames(example: Example, copy: Path | None = None) -> Iterator[Frame]:
-    """Up to FRAMES frames of the example, FPS a second unless it is too long for that.
-
-    They are read from a `copy` of its file, if there is one.
-    """
-    source = open_source(copy or example.path, str(example.path))
-    if example.frames:
-        chosen = example.frames[:: math.ceil(len(example.frames) / FRAMES)]
-        return itertools.islice((frame for frame in source if frame.index in chosen), len(chosen))
-    end = min(filter(None, (example.end, source.duration)), default=example.start)
-    rate = RateLimit(min(FPS, FRAMES / max(end - example.start, 1e-3)))
-    frames = source.between(example.start, example.end)
-    return itertools.islice((f for f in frames if rate.admits(f.time - example.start)), FRAMES)
+        return self.folder / f"{name}.safetensors"
 
 
 def _digest(path: Path) -> str:

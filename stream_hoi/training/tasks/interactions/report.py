@@ -10,12 +10,14 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
+from stream_hoi.pipeline.candidates import Candidates
 from stream_hoi.queries import Query
 from stream_hoi.results import Interaction
 from stream_hoi.training.corpus import Corpus
-from stream_hoi.training.features import sample_frames
-from stream_hoi.training.metrics import Observation, average_precision
-from stream_hoi.training.validation import Validation
+from stream_hoi.training.evaluation.metrics import average_precision
+from stream_hoi.training.evaluation.scorer import Prediction
+from stream_hoi.training.features.extraction import sample_frames
+from stream_hoi.training.tasks.validation import Validation
 from stream_hoi.video.drawing import annotate
 from stream_hoi.video.frame import scaled
 from stream_hoi.video.stills import encode_image
@@ -42,28 +44,30 @@ class _Class:
 
 
 def write_report(
-    file: Path, corpus: Corpus, results: Sequence[Validation], threshold: float
+    file: Path, corpus: Corpus, results: Sequence[Validation[Candidates]], threshold: float
 ) -> None:
     """The page is one file, with its pictures inside it."""
-    counts = Counter(q for p in corpus.parts for clip in p.clips for q in clip.example.labels)
+    counts = Counter(q for clip in corpus.clips for q in clip.example.labels)
     sections = [(result, list(_classes(result, counts, threshold))) for result in results]
     checked = {row.query for _, rows in sections for row in rows}
-    pages = Environment(loader=PackageLoader("stream_hoi.training", ""), autoescape=True)
+    pages = Environment(loader=PackageLoader(__package__, ""), autoescape=True)
     page = pages.get_template("report.html").render(
         sections=sections, threshold=threshold, unchecked=sorted(counts.keys() - checked)
     )
     file.write_text(page, "utf-8")
 
 
-def _classes(result: Validation, counts: Counter[Query], threshold: float) -> Iterator[_Class]:
+def _classes(
+    result: Validation[Candidates], counts: Counter[Query], threshold: float
+) -> Iterator[_Class]:
     for place, column in enumerate(np.flatnonzero(result.truth.any(0)).tolist()):
-        query = result.part.dataset.queries[column]
+        query = result.scorer.dataset.queries[column]
         scores, truth = result.scores[:, column], result.truth[:, column]
         order = np.argsort(-scores)
         right, wrong = order[truth[order]], order[~truth[order] & (scores[order] >= threshold)]
         shown = {right[-1]: "Weakest", right[0]: "Best"} | dict.fromkeys(wrong[:1], "False alarm")
         pictures = [
-            _picture(result.observations[row], column, query, f"{title}, {scores[row]:.2f}")
+            _picture(result.predictions[row], column, query, f"{title}, {scores[row]:.2f}")
             for row, title in shown.items()
             if place < _ILLUSTRATED_CLASSES
         ]
@@ -72,11 +76,11 @@ def _classes(result: Validation, counts: Counter[Query], threshold: float) -> It
         yield _Class(query, counts[query], len(right), precision, found, len(wrong), pictures)
 
 
-def _picture(seen: Observation, column: int, query: Query, title: str) -> _Picture:
+def _picture(prediction: Prediction[Candidates], column: int, query: Query, title: str) -> _Picture:
     """The frame where the query scored best, with that detection drawn."""
-    own = {n: found.select(found.queries == column) for n, found in seen.frames.items()}
+    own = {n: found.select(found.queries == column) for n, found in prediction.frames.items()}
     number = max(own, key=lambda n: own[n].scores.max(initial=0))
-    frame, best = next(islice(sample_frames(seen.example), number, None)), own[number]
+    frame, best = next(islice(sample_frames(prediction.example), number, None)), own[number]
     scale = _PICTURE_SIDE / max(frame.size)
     drawn = [
         Interaction(query.verb, query.object, score, tuple(person), tuple(thing), 1, 2)
@@ -85,4 +89,4 @@ def _picture(seen: Observation, column: int, query: Query, title: str) -> _Pictu
         )
     ]
     jpeg = encode_image(annotate(frame.rgb(scaled(frame.size, _PICTURE_SIDE)), drawn))
-    return _Picture(f"{title}: {seen.example.path.name}", b64encode(jpeg).decode())
+    return _Picture(f"{title}: {prediction.example.path.name}", b64encode(jpeg).decode())

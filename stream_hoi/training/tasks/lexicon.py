@@ -12,7 +12,7 @@ from stream_hoi.engine.tokens import tokenize
 from stream_hoi.model.backbones.base import Backbone
 from stream_hoi.model.phrases import Phrases, embed_phrases, noun_likeness, verb_likeness
 from stream_hoi.queries import Query
-from stream_hoi.training.examples import Dataset, Example
+from stream_hoi.training.data.dataset import Dataset, Example
 
 ANY_VERB = "interact with"
 """No table has this verb, so it trains what every unknown verb falls back on."""
@@ -28,6 +28,8 @@ _RESTING = english.word_set("sit lie lay sleep")
 
 
 class Lexicon:
+    """The text embeddings of a run's queries, a row for each, and which of them are alike."""
+
     def __init__(self, backbone: Backbone, queries: Sequence[Query], device: torch.device) -> None:
         tower, tokenizer = backbone.text_tower(), backbone.tokenizer()
         self.queries = tuple(dict.fromkeys(queries))

@@ -13,13 +13,12 @@ from stream_hoi.model.heads.actions.head import ActionHead, ClassifierOutput, Ne
 from stream_hoi.model.heads.actions.proposals import Proposals
 from stream_hoi.model.regions import take
 from stream_hoi.model.transformer import MASKED
-from stream_hoi.training.actions import losses
-from stream_hoi.training.actions.losses import UNKNOWN
-from stream_hoi.training.batches import Batch, collate
-from stream_hoi.training.corpus import Part
-from stream_hoi.training.examples import Dataset, Relation, Thing
-from stream_hoi.training.layout_prior import long_side
+from stream_hoi.training.data.dataset import Dataset, Relation, Thing, long_side
+from stream_hoi.training.features.batches import ClipBatch, collate
+from stream_hoi.training.features.cache import CachedDataset
 from stream_hoi.training.recipe import Recipe
+from stream_hoi.training.tasks.actions import losses
+from stream_hoi.training.tasks.actions.losses import UNKNOWN
 
 _SAME, _APART = 0.5, 0.3
 _UNSURE = 0.2  # The weight of a negative anchor in a frame where not everything is boxed.
@@ -34,8 +33,10 @@ class Truth(NamedTuple):
     actions: Tensor  # [T, G], or UNKNOWN
 
 
-class ActionTask:
-    def __init__(self, part: Part, labels: ActionLabels, recipe: Recipe) -> None:
+class ActionCriterion:
+    """The loss of an action head on one data set: proposals, classes, boxes and roles."""
+
+    def __init__(self, part: CachedDataset, labels: ActionLabels, recipe: Recipe) -> None:
         self.clips = part.clips
         self._labels, self._recipe = labels, recipe
         self._complete = part.clips[0].example.complete
@@ -64,7 +65,7 @@ class ActionTask:
                 total = total + both[index] + boxes
         return total / len(flow)
 
-    def _truth(self, batch: Batch, numbers: Sequence[int], head: ActionHead) -> Truth:
+    def _truth(self, batch: ClipBatch, numbers: Sequence[int], head: ActionHead) -> Truth:
         labels, frames = self._labels, []
         for row, (owner, number) in enumerate(zip(batch.owners.tolist(), numbers, strict=True)):
             clip, things = batch.clips[owner], [head.names.new_tensor([9, 9, 9, 9, 0, UNKNOWN])]
@@ -117,7 +118,7 @@ class ActionTask:
         moved = losses.regression(output.offsets, boxes, take(truth.boxes, which), objects)
         return by_object.sum() / 4, by_action.sum(), 4 * (share * moved).sum()
 
-    def _roles(self, roles: Roles, done: NetworkOutput, batch: Batch) -> Tensor:
+    def _roles(self, roles: Roles, done: NetworkOutput, batch: ClipBatch) -> Tensor:
         total = done.boxes.new_zeros(())
         for row, owner in enumerate(batch.owners.tolist()):
             if relations := (clip := batch.clips[owner]).example.relations:
@@ -135,7 +136,7 @@ class ActionTask:
 
 
 class RolePrior:
-    """What each kind of object takes part in, and where, from annotations that have no images."""
+    """The loss of a head's `roles` on annotated relationships that have no images."""
 
     def __init__(self, datasets: Sequence[Dataset], labels: ActionLabels) -> None:
         self._labels = labels

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -10,17 +11,49 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from stream_hoi.engine.regions import region_identity
+from stream_hoi.engine.tokens import token_ids
+from stream_hoi.files import cache_folder, fingerprint, staged, stamp
 from stream_hoi.model.backbones.base import ImageTower
 from stream_hoi.model.backbones.spec import BackboneSpec
-from stream_hoi.model.regions import MASK_CELLS
+from stream_hoi.model.regions import MASK_CELLS, RegionFinder, default_nouns
+from stream_hoi.model.store import FrozenWeights
 from stream_hoi.progress import track
-from stream_hoi.training.examples import Example, Thing
+from stream_hoi.queries import noun_prompt
+from stream_hoi.training.code import code_fingerprint
+from stream_hoi.training.data import read_dataset
+from stream_hoi.training.data.dataset import Example, Thing
 from stream_hoi.video.source import open_source
 
 IMAGES = 128
 
 
-def calibrate(tower: ImageTower, mask: nn.Linear, examples: Sequence[Example]) -> dict[str, Tensor]:
+def calibrated(parent: FrozenWeights, annotations: Path) -> FrozenWeights:
+    """New frozen weights for the parent's backbone. They are cached, so that features can be."""
+    prompts, examples = list(map(noun_prompt, default_nouns())), read_dataset(annotations).examples
+    images = [stamp(example.path) for example in examples if example.path.exists()]
+    code = region_identity(parent), code_fingerprint("training/data", "training/features", "video")
+    file = (
+        cache_folder() / "frozen" / fingerprint(*code, annotations.read_bytes(), *images, *prompts)
+    )
+    if not file.exists():
+        backbone = parent.backbone()
+        ids = token_ids(backbone.tokenizer(), prompts)
+        embedded = backbone.text_tower()(torch.tensor(ids))
+        tower = backbone.image_tower()
+        torch.manual_seed(0)
+        finder = RegionFinder(parent.spec, len(prompts))
+        finder.nouns.copy_(embedded)
+        with staged(file) as temporary:
+            temporary.write_bytes(
+                FrozenWeights(finder, _calibrate(tower, finder.mask, examples)).to_bytes()
+            )
+    return FrozenWeights.read(file, parent.spec)
+
+
+def _calibrate(
+    tower: ImageTower, mask: nn.Linear, examples: Sequence[Example]
+) -> dict[str, Tensor]:
     """Train `mask` in place, and return the tower's input ranges."""
     features, targets = [], []
     with input_ranges(tower) as ranges:

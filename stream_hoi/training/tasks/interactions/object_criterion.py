@@ -11,11 +11,11 @@ from torchvision.ops import box_iou, generalized_box_iou_loss
 from stream_hoi.model.heads.base import Head
 from stream_hoi.model.regions import PEOPLE
 from stream_hoi.queries import Query
-from stream_hoi.training.batches import collate
 from stream_hoi.training.corpus import Corpus
-from stream_hoi.training.examples import Dataset
-from stream_hoi.training.features import Clip
-from stream_hoi.training.lexicon import ANY_VERB, Lexicon
+from stream_hoi.training.data.dataset import Dataset
+from stream_hoi.training.features.batches import collate
+from stream_hoi.training.features.cache import Clip
+from stream_hoi.training.tasks.lexicon import ANY_VERB, Lexicon
 
 _BOX_WEIGHT = 2.0
 
@@ -36,7 +36,9 @@ def missing_objects(corpus: Corpus) -> dict[Path, list[Query]]:
     return missing
 
 
-class ObjectTask:
+class ObjectCriterion:
+    """The detection loss of a head's `recognition` on one data set's object boxes."""
+
     def __init__(self, dataset: Dataset, clips: Sequence[Clip], lexicon: Lexicon) -> None:
         self.clips = clips
         queries = object_queries(dataset)

@@ -1,1 +1,0 @@
-"""Training and measuring action heads, on the same loop and feature cache as the rest."""

@@ -1,0 +1,1 @@
+"""Training the action head (Kalogeiton et al. 2017)."""

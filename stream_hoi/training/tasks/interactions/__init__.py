@@ -1,0 +1,1 @@
+"""Training the interaction head (Li et al. 2021)."""
