@@ -6,6 +6,8 @@ import pytest
 
 from programs import stream_hoi
 
+pytestmark = pytest.mark.footage
+
 NEVER = ["ride bicycle", "play guitar", "walk dog"]
 
 
@@ -39,4 +41,4 @@ def test_nothing_is_found_in_an_empty_room(data, detector):
 def test_vcoco_map_of_the_int8_engine(data, detector, tmp_path):
     annotations, figures = data / "vcoco/instances_vcoco_test.json", tmp_path / "figures.json"
     stream_hoi("evaluate", annotations, "--runtime", "openvino", "--output", figures)
-    assert json.loads(figures.read_text())["V-COCO mAP"]["value"] >= 40
+    assert json.loads(figures.read_text())["V-COCO mAP"]["value"] >= 47.6  # Within 1 of 48.6.

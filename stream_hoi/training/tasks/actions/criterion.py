@@ -51,13 +51,13 @@ class ActionCriterion:
         if torch.rand(()) < 0.5:  # The same motion the other way is the same action.
             flow[:, 0] *= -1
         truth, passes = self._truth(batch, numbers, head), head.run_networks(batch.regions, flow)
-        sighted = [
+        has_input = [
             1.0 if s == "rgb" else flow.flatten(1).any(1)[:, None] for s in head.design.streams
         ]
 
         total = self._roles(head.roles, passes[0], batch)
         for index, done in enumerate(passes):
-            for proposals, counts in zip(done.proposals, sighted, strict=True):
+            for proposals, counts in zip(done.proposals, has_input, strict=True):
                 total = total + (self._proposals(proposals, truth) * counts).sum()
             for output in done.classified:
                 objects, actions, boxes = self._regions(output, done.boxes, truth, alone=index > 0)

@@ -28,12 +28,16 @@ _ILLUSTRATED_CLASSES = 50
 
 @dataclass(frozen=True)
 class _Picture:
+    """A frame with a detection drawn on it, as base64."""
+
     caption: str
     jpeg: str
 
 
 @dataclass(frozen=True)
 class _Class:
+    """One row of the report."""
+
     query: Query
     examples: int
     held_out: int
