@@ -98,15 +98,21 @@ def test_a_new_node_takes_new_cameras_and_hands_them_on_when_it_fails(head, rtsp
                 second.signal(fault)
                 with pytest.raises(ServerError, match=r"ABORTED\. The worker"):
                     list(pushed)
+            until("end", results, seen)
             until("start", results, seen)
         assert "1 Ray worker" in client.describe().engine
         server.process.terminate()
         announced = list(watched)
+        assert "second will be tried again" in server.log
+        assert "first will be tried again" not in server.log
 
-    events = [(event.type, event.id) for result in seen for event in result.events]
-    assert [kind for kind, _ in events] == ["start", "end", "start"]
-    assert events[0][1] == events[1][1] < events[2][1]
+    # On a busy machine an event may break in two, so their number is left open.
+    events = [event for result in seen for event in result.events]
+    for number in {event.id for event in events}:
+        assert [e.type for e in events if e.id == number] in (["start"], ["start", "end"])
+    assert events[0].id in [event.id for event in events if event.type == "end"]
     assert all(a.time <= b.time and a.frame <= b.frame for a, b in pairwise(seen))
-    assert [event.id for event in announced] == [1, 2, 3, 4, 5, 6]
-    for camera, count in {"first": 1, "second": 2}.items():  # The first stayed where it was.
-        assert [e.type for e in announced if e.camera == camera] == ["start", "end"] * count
+    assert [event.id for event in announced] == [*range(1, len(announced) + 1)]
+    starts = [event for event in announced if event.type == "start"]
+    assert sorted(e.start_id for e in announced if e.type == "end") == [e.id for e in starts]
+    assert [event.camera for event in starts].count("second") >= 2

@@ -82,8 +82,34 @@ def test_an_impossible_time_is_named():
         messages.read_piece(messages.piece_message(Raw("gray", 1, 1, b"0", 1e308)))
 
 
-def test_no_output_shows_a_password(tmp_path, caplog):
-    url = "rtsp://me:hunter2@127.0.0.1:1/cam"
+@pytest.mark.parametrize(
+    "url",
+    [
+        "rtsp://",
+        "rtsp:/me:hunter2@127.0.0.1/a",
+        "me:hunter2@127.0.0.1/a",
+        "rtsp://me:hunter2host/a",
+    ],
+)
+def test_a_mistyped_url_is_refused_without_being_shown(app, tmp_path, url):
+    for attempt in (
+        lambda: app.cameras.set("yard", CameraSettings(url=url)),
+        lambda: fake_app(tmp_path / "other", cameras={"yard": {"url": url}}),
+    ):
+        with pytest.raises(InputError, match="URL") as refusal:
+            attempt()
+        assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "rtsp://me:hunter2@127.0.0.1:1/cam",
+        " RTSP://me:hunter2@127.0.0.1:1/cam",
+        "http://127.0.0.1:1/flv?user=me&password=a@hunter2",
+    ],
+)
+def test_no_output_shows_a_password(tmp_path, caplog, url):
     with fake_app(tmp_path, cameras={"door": {"url": url}}) as app, on_ports(app) as at:
         shown = [urllib3.request("GET", at.page + p).data for p in ("api/state", "metrics")]
         shown.append(stream_hoi("cameras", "list", "--server", at.grpc))
@@ -93,7 +119,7 @@ def test_no_output_shows_a_password(tmp_path, caplog):
                 lambda: client.set_camera(url, url="door"),
                 lambda: client.set_camera(f" {url}", url=url),
                 lambda: client.set_camera("yard", url=url.replace("//", "/")),
-                lambda: client.set_camera("yard", url=url * 100),
+                lambda: client.set_camera("yard", url=url * 200),
                 lambda: client.remove_camera(url),
             ):
                 with pytest.raises(InputError) as refusal:

@@ -16,7 +16,7 @@ from stream_hoi.server.config import CameraSettings
 from stream_hoi.server.errors import LimitExceeded, NotFound
 from stream_hoi.server.events.dispatcher import EventDispatcher
 from stream_hoi.settings import shown
-from stream_hoi.video.location import NETWORK_SCHEMES, is_network
+from stream_hoi.video.location import NETWORK_SCHEMES, check_location, is_network
 from stream_hoi.video.source import open_untrusted
 
 log = logging.getLogger(__name__)
@@ -133,6 +133,8 @@ class CameraManager:
 
     def _start(self, name: str, settings: CameraSettings) -> Camera:
         location, options = self._locate(settings.url), settings.options(self._defaults)
+        if isinstance(location, str):
+            check_location(location)
         return Camera(name, settings, location, options, self._backend, self._dispatcher)
 
     def _locate(self, url: str) -> Location:
