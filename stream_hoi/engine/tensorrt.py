@@ -1,7 +1,7 @@
 """Runs a TensorRT plan with pinned buffers and asynchronous copies."""
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -43,6 +43,7 @@ class TensorRtRuntime:
                     f"{plan.logger(trt).last_error} A plan fits one version and one kind of GPU: "
                     f"{rebuild(path)}."
                 )
+            self._output_names = _tensor_names(engine, trt.TensorIOMode.OUTPUT)
             settings = []
             if name == plan.RTX:
                 self._kernels = _KernelCache(trt, engine, built, path)
@@ -51,16 +52,29 @@ class TensorRtRuntime:
                 context = engine.create_execution_context(*settings)
                 self._idle.put(_Lane(trt, engine, context, self._device))
 
-    def __call__(self, inputs: Mapping[str, NDArray], count: int | None = None) -> list[NDArray]:
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """In the plan's own order, which TensorRT does not promise to be the graph's."""
+        return self._output_names
+
+    def __call__(self, inputs: Mapping[str, NDArray], outputs: Sequence[str]) -> dict[str, NDArray]:
+        """Only the outputs that are named are copied from the device."""
+        if missing := [name for name in outputs if name not in self._output_names]:
+            raise EngineError(f"The plan has no output {', '.join(missing)}. Build it again.")
         lane = self._idle.get()
         try:
             with self._device.current():
-                outputs = lane.run(inputs, count)
+                results = lane.run(inputs, outputs)
                 if self._kernels:
                     self._kernels.keep()
-                return outputs
+                return results
         finally:
             self._idle.put(lane)
+
+
+def _tensor_names(engine: Any, mode: Any) -> tuple[str, ...]:
+    names = map(engine.get_tensor_name, range(engine.num_io_tensors))
+    return tuple(name for name in names if engine.get_tensor_mode(name) == mode)
 
 
 def _free(device: cuda.Device, lanes: "SimpleQueue[_Lane]", parents: list[Any]) -> None:
@@ -79,15 +93,18 @@ class _Lane:
         self._log, self._context = plan.logger(trt), context
         self._check(context is not None, "make an execution context")
         self._stream = device.stream()
-        self._inputs: dict[str, cuda.Buffer] = {}
-        self._outputs: dict[str, cuda.Buffer] = {}
         self._queries: NDArray | None = None
-        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
-            is_input = engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
-            buffer = cuda.Buffer(device, self._stream, trt.nptype(engine.get_tensor_dtype(name)))
-            (self._inputs if is_input else self._outputs)[name] = buffer
 
-    def run(self, inputs: Mapping[str, NDArray], count: int | None) -> list[NDArray]:
+        def buffers(mode: Any) -> dict[str, cuda.Buffer]:
+            return {
+                name: cuda.Buffer(device, self._stream, trt.nptype(engine.get_tensor_dtype(name)))
+                for name in _tensor_names(engine, mode)
+            }
+
+        self._inputs = buffers(trt.TensorIOMode.INPUT)
+        self._outputs = buffers(trt.TensorIOMode.OUTPUT)
+
+    def run(self, inputs: Mapping[str, NDArray], outputs: Sequence[str]) -> dict[str, NDArray]:
         context = self._context
         for name, buffer in self._inputs.items():
             values = inputs[name]
@@ -102,10 +119,10 @@ class _Lane:
         for name, buffer in self._outputs.items():
             self._bind(name, buffer, tuple(context.get_tensor_shape(name)))
         self._check(context.execute_async_v3(self._stream.handle), "run the plan")
-        for buffer in (wanted := list(self._outputs.values())[:count]):
-            buffer.download()
+        for name in outputs:
+            self._outputs[name].download()
         self._stream.synchronize()
-        return [buffer.host.copy() for buffer in wanted]
+        return {name: self._outputs[name].host.copy() for name in outputs}
 
     def free(self) -> None:
         self._context = self._stream = None

@@ -6,6 +6,7 @@ dropped without that context is leaked.
 """
 
 import gc
+import random
 import sys
 import threading
 import weakref
@@ -23,6 +24,9 @@ from stream_hoi.engine.tensorrt import TensorRtRuntime
 from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
 from stream_hoi.video import hardware
 
+INPUTS, OUTPUTS = ("patches", "queries"), ("scores", "negated", "doubled")
+SCORES = ["scores"]
+
 
 class Resource(SimpleNamespace):
     def __int__(self):
@@ -34,7 +38,7 @@ class Driver:
 
     def __init__(self):
         self.memory, self.streams, self.pinned, self.uploads = {}, {}, [], 0
-        self.thread = threading.local()
+        self.thread, self.downloads = threading.local(), 0
         self.held, self.stream_flags, self.is_full = [], [], False
 
     def hold(self, resource, name):
@@ -82,6 +86,7 @@ class Driver:
         self._queue(stream, host, lambda: np.copyto(self.at(address, host.shape), host))
 
     def memcpy_dtoh_async(self, host, address, stream):
+        self.downloads += 1
         self._queue(stream, host, lambda: np.copyto(host, self.at(address, host.shape)))
 
     def _queue(self, stream, host, work):
@@ -91,7 +96,7 @@ class Driver:
 
 
 class Context:
-    """Runs the plan `scores = patches @ queries.T`, for batches of up to 4."""
+    """Runs the plan `scores = patches @ queries.T`, negated and doubled too. Batches go up to 4."""
 
     def __init__(self, driver):
         self._driver, self._shapes, self._addresses = driver, {}, {}
@@ -111,15 +116,22 @@ class Context:
         at = {n: self._driver.at(a, self.get_tensor_shape(n)) for n, a in self._addresses.items()}
         queue = self._driver.streams[handle]
         queue.append(lambda: np.matmul(at["patches"], at["queries"].T, out=at["scores"]))
+        queue.append(lambda: np.negative(at["scores"], out=at["negated"]))
+        queue.append(lambda: np.multiply(at["scores"], 2, out=at["doubled"]))
         return True
 
 
-def fake_tensorrt(driver):
-    names = ["patches", "queries", "scores"]
+def shuffled(seed):
+    """TensorRT promises no order for a plan's tensors."""
+    return random.Random(seed).sample(INPUTS + OUTPUTS, len(INPUTS + OUTPUTS))
+
+
+def fake_tensorrt(driver, seed=0):
+    names = shuffled(seed)
     engine = SimpleNamespace(
-        num_io_tensors=3,
+        num_io_tensors=len(names),
         get_tensor_name=names.__getitem__,
-        get_tensor_mode=lambda name: "out" if name == "scores" else "in",
+        get_tensor_mode=lambda name: "out" if name in OUTPUTS else "in",
         get_tensor_dtype=lambda _: np.float32,
         create_execution_context=lambda: driver.hold(Context(driver), "context"),
     )
@@ -135,7 +147,7 @@ def fake_tensorrt(driver):
         __spec__=ModuleSpec("tensorrt", None),
         __version__="11.4",
         ILogger=type("ILogger", (), {"ERROR": "error", "INTERNAL_ERROR": "internal"}),
-        TensorIOMode=SimpleNamespace(INPUT="in"),
+        TensorIOMode=SimpleNamespace(INPUT="in", OUTPUT="out"),
         Runtime=runtime,
         nptype=np.dtype,
     )
@@ -171,14 +183,34 @@ def test_batches_of_changing_size_from_several_threads_get_their_own_results(dri
         {"patches": numbers(1 + n % 4, 3), "queries": numbers(1 + n % 3, 3)} for n in range(24)
     ]
     with ThreadPoolExecutor(4) as pool:
-        for inputs, (scores,) in zip(batches, list(pool.map(runtime, batches)), strict=True):
-            np.testing.assert_allclose(scores, inputs["patches"] @ inputs["queries"].T)
+        results = list(pool.map(lambda inputs: runtime(inputs, SCORES), batches))
+    for inputs, result in zip(batches, results, strict=True):
+        np.testing.assert_allclose(result["scores"], inputs["patches"] @ inputs["queries"].T)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_outputs_are_read_by_name_and_only_those_asked_for(driver, tmp_path, monkeypatch, seed):
+    monkeypatch.setitem(sys.modules, "tensorrt", fake_tensorrt(driver, seed))
+    runtime, inputs = load(tmp_path), {"patches": numbers(1, 3), "queries": numbers(2, 3)}
+    assert runtime.output_names == tuple(name for name in shuffled(seed) if name in OUTPUTS)
+    result, scores = (
+        runtime(inputs, ["doubled", "negated"]),
+        inputs["patches"] @ inputs["queries"].T,
+    )
+    assert (list(result), driver.downloads) == (["doubled", "negated"], 2)
+    np.testing.assert_allclose(result["doubled"], 2 * scores)
+    np.testing.assert_allclose(result["negated"], -scores)
+
+
+def test_an_output_that_the_plan_lacks_is_named(driver, tmp_path):
+    with pytest.raises(EngineError, match="no output boxes"):
+        load(tmp_path)({"patches": numbers(1, 3), "queries": numbers(2, 3)}, ["scores", "boxes"])
 
 
 def test_unchanged_queries_stay_on_the_device(driver, tmp_path):
     runtime, queries = load(tmp_path), numbers(2, 3)
     for _ in range(10):
-        runtime({"patches": numbers(1, 3), "queries": queries})
+        runtime({"patches": numbers(1, 3), "queries": queries}, SCORES)
     assert driver.uploads == 10 + len(driver.streams)
 
 
@@ -186,8 +218,9 @@ def test_a_refused_shape_is_an_error_and_the_runtime_goes_on(driver, tmp_path):
     runtime = load(tmp_path)
     for _ in range(3):
         with pytest.raises(EngineError, match=r"could not take \(9, 3\)"):
-            runtime({"patches": numbers(9, 3), "queries": numbers(2, 3)})
-    assert runtime({"patches": numbers(1, 3), "queries": numbers(2, 3)})[0].shape == (1, 2)
+            runtime({"patches": numbers(9, 3), "queries": numbers(2, 3)}, SCORES)
+    result = runtime({"patches": numbers(1, 3), "queries": numbers(2, 3)}, SCORES)
+    assert result["scores"].shape == (1, 2)
 
 
 @pytest.mark.parametrize("afterwards", [1, 4])
@@ -195,13 +228,13 @@ def test_the_runtime_goes_on_after_the_device_ran_out_of_memory(driver, tmp_path
     runtime = load(tmp_path)
     inputs = {count: {"patches": numbers(1, 3), "queries": numbers(count, 3)} for count in (1, 4)}
     for _ in driver.streams:
-        runtime(inputs[1])
+        runtime(inputs[1], SCORES)
     driver.is_full = True
     for _ in driver.streams:
         with pytest.raises(EngineError, match="out of memory"):
-            runtime(inputs[4])
+            runtime(inputs[4], SCORES)
     driver.is_full = False
-    (scores,) = runtime(last := inputs[afterwards])
+    scores = runtime(last := inputs[afterwards], SCORES)["scores"]
     np.testing.assert_allclose(scores, last["patches"] @ last["queries"].T)
 
 
@@ -213,7 +246,7 @@ def test_streams_do_not_block_on_the_legacy_one(driver, tmp_path):
 def test_a_runtime_that_another_thread_drops_frees_everything(driver, tmp_path):
     runtimes = [load(tmp_path)]
     for batch in (1, 2, 3, 4):
-        runtimes[0]({"patches": numbers(batch, 3), "queries": numbers(2, 3)})
+        runtimes[0]({"patches": numbers(batch, 3), "queries": numbers(2, 3)}, SCORES)
     assert set(driver.held) == {"context", "stream", "pinned", "device"}
     with ThreadPoolExecutor(1) as pool:
         pool.submit(runtimes.clear).result()
