@@ -14,12 +14,14 @@ from torchvision.ops import box_convert, box_iou
 from transformers import AutoModel, AutoProcessor, OwlViTForObjectDetection
 
 from stream_hoi import Query
-from stream_hoi.engine import export
-from stream_hoi.engine.ov import core
+from stream_hoi.engine.export import export
 from stream_hoi.engine.quantize import quantize
-from stream_hoi.model.backbones.base import ImageTower
+from stream_hoi.engine.runtimes.openvino import core
+from stream_hoi.model.backbones.base import Tokens
 from stream_hoi.model.backbones.spec import OWLVIT
 from stream_hoi.model.config import DEFAULT_MODEL
+from stream_hoi.model.networks import RegionNetwork
+from stream_hoi.model.patches import Patches
 from stream_hoi.model.store import FrozenWeights
 from stream_hoi.video.source import open_source
 
@@ -83,12 +85,10 @@ class BareBackbone:
     """
 
     def __init__(self, video: Path) -> None:
-        patches = next(iter(open_source(video))).patches()
+        network = _Tower(FrozenWeights.load(DEFAULT_MODEL))
+        patches = Patches.of(next(iter(open_source(video))).scaled(OWLVIT.canvas), OWLVIT)
         self._inputs = {"patches": patches.pixels[None], "positions": patches.positions[None]}
-        tower = _Tower(FrozenWeights.load(DEFAULT_MODEL).backbone().image_tower())
-        graph = export.to_openvino(export.export_perception(tower))
-        ranges = FrozenWeights.load(DEFAULT_MODEL).ranges
-        graph = quantize(graph, {name: span.numpy() for name, span in ranges.items()})
+        graph = core().read_model(quantize(export(network), network.ranges).SerializeToString())
         graph.reshape({name: list(values.shape) for name, values in self._inputs.items()})
         self._request = core().compile_model(graph, "CPU").create_infer_request()
 
@@ -101,10 +101,8 @@ class BareBackbone:
         return statistics.median(times)
 
 
-class _Tower(torch.nn.Module):
-    def __init__(self, tower: ImageTower) -> None:
-        super().__init__()
-        self.tower = tower
+class _Tower(RegionNetwork):
+    output_names = Tokens._fields
 
-    def forward(self, patches: torch.Tensor, positions: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(self.tower(patches, positions)[0])
+    def forward(self, inputs: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        return self.encoder.tower(inputs["patches"], inputs["positions"])[0]._asdict()

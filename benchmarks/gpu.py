@@ -10,69 +10,67 @@ import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
-from stream_hoi.engine.pytorch import TorchRuntime, best_device
-from stream_hoi.engine.runtime import Runtime
-from stream_hoi.grid import PATCH_BYTES
-from stream_hoi.model.backbones.owlvit import OwlVitImageTower
+from stream_hoi.engine.encoder import EncodedQueries
+from stream_hoi.engine.engine import Engine
+from stream_hoi.engine.graphs import DETECTOR, DetectorRequest
+from stream_hoi.engine.manifest import TENSORRT, Manifest
+from stream_hoi.engine.runtimes.pytorch import TorchRuntime, best_device
+from stream_hoi.model.backbones.owlvit import OwlVit, OwlVitImageTower
 from stream_hoi.model.config import DEFAULT_MODEL
-from stream_hoi.model.network import FrameNetwork
+from stream_hoi.model.networks import DetectorNetwork
+from stream_hoi.model.patches import Patches
 from stream_hoi.model.phrases import Phrases
-from stream_hoi.model.regions import RegionEncoder
 from stream_hoi.model.store import Model
 
-PATCHES, QUERIES, BATCH, LANES = 336, 50, 32, 2
+QUERIES = 50
 
 
-def load(model: Model, *, random_weights: bool) -> tuple[str, Runtime]:
-    if random_weights:
-        network = FrameNetwork(
-            RegionEncoder(OwlVitImageTower().half(), model.frozen.finder), model.head
-        )
-        return "PyTorch, float16, random backbone weights", TorchRuntime(network, best_device())
-    from stream_hoi.engine.loading import load_engine
-
-    engine = load_engine()
-    return engine.description, engine.runtime
+def random_engine(model: Model) -> Engine:
+    with patch.object(OwlVit, "image_tower", lambda _: OwlVitImageTower()):
+        network = DetectorNetwork(model, half=True, reuses=False)
+    manifest = Manifest(config=model.config, profile=TENSORRT, entry_width=network.entry_width)
+    runtimes = {DETECTOR.name: TorchRuntime(network, best_device())}
+    return Engine("PyTorch, float16, random backbone weights", manifest, None, runtimes)
 
 
 @torch.no_grad()
-def inputs(model: Model, batch: int) -> dict[str, np.ndarray]:
-    head, entries = model.head, model.config.design.window.entries
-    width = head.entry(head.scene_norm.mean[None]).shape[-1]
-    return {
-        "patches": np.random.default_rng(0).integers(
-            0, 256, (batch, PATCHES, PATCH_BYTES), np.uint8
-        ),
-        "positions": np.tile(np.arange(PATCHES, dtype=np.int32), (batch, 1)),
-        "window": np.zeros((batch, entries, width), np.float32),
-        "visible": np.ones((batch, entries), np.float32),
-        "queries": head.encode(
-            Phrases(*torch.randn(3, QUERIES, model.frozen.spec.embedding_width) / 22)
-        ).numpy(),
-    }
-
-
-def seconds(runtime: Runtime, batch: dict[str, np.ndarray]) -> float:
-    began = time.perf_counter()
-    runtime(batch)
-    return time.perf_counter() - began
+def random_request(model: Model, manifest: Manifest) -> DetectorRequest:
+    spec, entries = model.config.backbone, model.config.design.window.entries
+    picture = np.random.default_rng(0).integers(0, 256, (432, 768, 3), np.uint8)
+    phrases = Phrases(*torch.randn(3, QUERIES, spec.embedding_width) / 22)
+    return DetectorRequest(
+        Patches.of(picture, spec),
+        np.zeros((entries, manifest.entry_width), np.float32),
+        np.ones(entries, np.float32),
+        EncodedQueries((), model.head.encode(phrases).numpy(), phrases.nouns.numpy()),
+    )
 
 
 if __name__ == "__main__":
     if best_device().type != "cuda":
         sys.exit("This needs an NVIDIA GPU that PyTorch has kernels for.")
-    model = Model.load(DEFAULT_MODEL)
-    one, many = inputs(model, 1), inputs(model, BATCH)
-    name, runtime = load(model, random_weights="--random-weights" in sys.argv)
-    print(f"{torch.cuda.get_device_name()}, {name}, {PATCHES} patches, {QUERIES} queries")
-    latency = statistics.median([seconds(runtime, one) for _ in range(250)][50:])
-    print(f"Batch 1: {1000 * latency:.2f} ms a frame")
-    with ThreadPoolExecutor(LANES) as lanes:
-        list(lanes.map(runtime, [many] * 10))
+    if "--random-weights" in sys.argv:
+        engine = random_engine(Model.load(DEFAULT_MODEL))
+    else:
+        from stream_hoi.engine.loading import load_engine
+
+        engine = load_engine()
+    request, most = random_request(Model.load(DEFAULT_MODEL), engine.manifest), TENSORRT.max_batch
+
+    def seconds(batch: int) -> float:
         began = time.perf_counter()
-        list(lanes.map(runtime, [many] * 100))
-    print(f"Batch {BATCH}: {100 * BATCH / (time.perf_counter() - began):.0f} frames a second")
+        engine.run(DETECTOR, batch * [request])
+        return time.perf_counter() - began
+
+    print(f"{torch.cuda.get_device_name()}, {engine.description}, {QUERIES} queries")
+    print(f"Batch 1: {1000 * statistics.median([seconds(1) for _ in range(250)][50:]):.2f} ms")
+    with ThreadPoolExecutor(engine.lanes) as lanes:
+        list(lanes.map(seconds, [most] * 10))
+        began = time.perf_counter()
+        list(lanes.map(seconds, [most] * 100))
+    print(f"Batch {most}: {100 * most / (time.perf_counter() - began):.0f} frames a second")

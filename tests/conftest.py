@@ -7,6 +7,7 @@ from hypothesis import settings
 import media
 from programs import RtspCamera, Server, free_port
 from stream_hoi import Detector
+from stream_hoi.engine.build import build
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
@@ -31,8 +32,29 @@ def detector():
 
 
 @pytest.fixture(scope="session")
-def engine(detector):
-    return detector.scheduler.engine
+def toy_model(tmp_path_factory):
+    """A model folder on a two-layer backbone with random weights, for tests of plumbing."""
+    import toy_backbone
+
+    return toy_backbone.write_model(tmp_path_factory.mktemp("toy") / "model")
+
+
+@pytest.fixture(scope="session")
+def toy_onnx(toy_model):
+    build(toy_model, file := toy_model.with_name("toy.onnx"))
+    return file
+
+
+@pytest.fixture(scope="session")
+def toy_detector(toy_onnx):
+    with Detector(toy_onnx, runtime="openvino") as loaded:
+        yield loaded
+
+
+@pytest.fixture(scope="session")
+def engine(toy_detector):
+    """The toy's."""
+    return toy_detector.scheduler.engine
 
 
 @pytest.fixture(scope="session")

@@ -39,7 +39,6 @@ TOY = BackboneSpec(
     heads=2,
     depth=2,
     quantized_layers=("layers.*.expand", "layers.*.contract"),
-    low_precision_end="output_norm",
 )
 VOCABULARY = ("photograph with:camera", "hold:cup", "ride:bicycle")
 LABELS = ActionLabels(

@@ -10,7 +10,7 @@ from stream_hoi.progress import console
 
 def build(
     output: Annotated[
-        Path, Option(help="model.plan (TensorRT), model.onnx or model.xml (OpenVINO).")
+        Path, Option(help="model.plan (TensorRT), model.onnx (any CPU) or model.xml (OpenVINO).")
     ],
     model: Annotated[
         Path | None, Argument(metavar="MODEL_DIR", help="Left out: the default model.")

@@ -20,7 +20,7 @@ EngineOption = Annotated[
     ),
 ]
 RuntimeOption = Annotated[
-    Literal["tensorrt", "openvino", "pytorch"] | None,
+    Literal["tensorrt", "openvino", "onnxruntime", "pytorch"] | None,
     Option(help="What runs a model folder. Left out: the fastest at hand."),
 ]
 QueryOption = Annotated[

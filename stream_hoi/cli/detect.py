@@ -10,7 +10,7 @@ from stream_hoi.cli import common
 from stream_hoi.errors import InputError
 
 if TYPE_CHECKING:
-    from stream_hoi.pipeline.interface import Detects
+    from stream_hoi.pipeline.base import BaseDetector
 
 
 def detect(
@@ -56,7 +56,7 @@ def detect(
 
 def _detector(
     server: str | None, ray: str | None, engine: Path | None, runtime: str | None
-) -> "Detects":
+) -> "BaseDetector":
     import stream_hoi
 
     if ray:

@@ -13,7 +13,7 @@ from stream_hoi.cli.common import complain
 from stream_hoi.cli.summary import Summary
 from stream_hoi.errors import InputError
 from stream_hoi.files import staged
-from stream_hoi.pipeline.interface import Detects, Watcher
+from stream_hoi.pipeline.base import BaseDetector, Watcher
 from stream_hoi.pipeline.options import Options
 from stream_hoi.progress import bar
 from stream_hoi.results import FrameResult
@@ -57,7 +57,7 @@ class DetectionRun:
         self._stopping = threading.Event()
         self._progress = bar()
 
-    def through(self, detector: Detects) -> bool:
+    def through(self, detector: BaseDetector) -> bool:
         """Returns whether every source could be read."""
         with (
             self._opened,
@@ -80,7 +80,7 @@ class DetectionRun:
                 files.shutdown(wait=False, cancel_futures=True)
                 detector.close()  # Frees the threads that still wait for a result.
 
-    def _analyse(self, detector: Detects, location: str) -> bool:
+    def _analyse(self, detector: BaseDetector, location: str) -> bool:
         try:
             source = open_source(location)
             with self._watcher(source) as watch, self._shown(source) as summary:

@@ -44,7 +44,7 @@ def evaluate(
         dataset = read_actors(data, media, test=True)
         training = read_actors(seen, media or data.parent) if seen else None
         loaded = load_engine(engine, runtime)
-        labels = require_actions(loaded.manifest.card).labels
+        labels = require_actions(loaded.manifest.config).labels
         measures = evaluate(loaded, ActionScorer(dataset, labels, training), options)
     else:
         dataset = read_dataset(data, media)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from stream_hoi.engine.manifest import CPU, TENSORRT, Profile
-from stream_hoi.engine.plan import describe_library
+from stream_hoi.engine.runtimes.plan import describe_library
 from stream_hoi.errors import EngineError, InputError
 from stream_hoi.files import staged
 from stream_hoi.model.config import ModelConfig
@@ -24,7 +24,7 @@ def build(model: Path, output: Path, profile: Profile | None = None) -> None:
     profile = profile or (TENSORRT if output.suffix == ".plan" else CPU)
     if profile.target not in _TARGETS[output.suffix]:
         raise InputError(f"A profile for {profile.target} cannot make a {output.suffix} file.")
-    ModelConfig.of(model)
+    profile.check(ModelConfig.of(model).backbone)
     if output.suffix == ".plan":
         describe_library()
     with staged(output) as partial:

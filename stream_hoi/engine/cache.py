@@ -3,21 +3,30 @@
 import os
 import shutil
 from collections.abc import Callable
-from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock
 
-from stream_hoi.engine import cuda
 from stream_hoi.engine.build import build
 from stream_hoi.engine.manifest import Profile
-from stream_hoi.engine.plan import describe_library
-from stream_hoi.engine.quantize import weight_limit
-from stream_hoi.files import cache_folder, fingerprint
+from stream_hoi.engine.runtimes import cuda
+from stream_hoi.engine.runtimes.plan import describe_library
+from stream_hoi.files import cache_folder, fingerprint, stamp
 from stream_hoi.model.config import ModelConfig, model_fingerprint
 from stream_hoi.progress import console
 
 _ENGINES_KEPT = 6
+_PACKAGE = Path(__file__).parents[1]
+
+# The prompts are among them, since an engine holds its vocabulary already encoded.
+_GRAPH_SOURCES = (
+    "model/**/*.py",
+    "engine/*.py",
+    "engine/runtimes/plan.py",
+    "queries.py",
+    "english.py",
+    "video/flow.py",
+)
 
 
 def cached_engine(model: Path, profile: Profile) -> Path:
@@ -28,18 +37,17 @@ def cached_engine(model: Path, profile: Profile) -> Path:
         build(model, output, profile)
 
     ModelConfig.of(model)
-    name = "model.plan" if profile.target == "tensorrt" else "model.xml"
-    return cached_graph(name, model_fingerprint(model) + profile.model_dump_json(), make)
+    identity = [model_fingerprint(model), profile.model_dump_json(), definition(*_GRAPH_SOURCES)]
+    if profile.target == "tensorrt":
+        identity += [describe_library(), cuda.gpu_name() or ""]
+    name = "model.plan" if profile.target == "tensorrt" else "model.onnx"
+    return cached_graph(name, fingerprint(*identity), make)
 
 
 def cached_graph(name: str, identity: str, make: Callable[[Path], None]) -> Path:
-    """A file that `make` writes once for this machine and this code, whole or not at all."""
-    if name.endswith(".plan"):
-        machine = f"{describe_library()} {cuda.gpu_name()}"
-    else:
-        machine = f"{version('openvino')} {weight_limit()}"
+    """A file that `make` writes once for each `identity`, whole or not at all."""
     engines = cache_folder() / "engines"
-    output = engines / fingerprint(identity, machine, definition()) / name
+    output = engines / identity / name
     if not output.exists():
         output.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(output.with_name("lock")):
@@ -53,10 +61,9 @@ def cached_graph(name: str, identity: str, make: Callable[[Path], None]) -> Path
     return output
 
 
-def definition() -> str:
-    """Changes whenever the code that defines or compiles the graphs does."""
-    here = Path(__file__).parent
-    steps = [here / f"{name}.py" for name in ("compiler", "export", "plan", "quantize")]
-    sources = [*sorted((here.parent / "model").rglob("*.py")), *steps]
-    backbone = os.environ.get("STREAM_HOI_BACKBONE", "")
-    return fingerprint(backbone, *(source.read_bytes() for source in sources))
+def definition(*sources: str) -> str:
+    """Changes with the package's files of these patterns, and with a backbone from a folder."""
+    code = (file.read_bytes() for pattern in sources for file in sorted(_PACKAGE.glob(pattern)))
+    folder = os.environ.get("STREAM_HOI_BACKBONE")
+    weights = sorted(file for file in Path(folder).glob("*") if file.is_file()) if folder else []
+    return fingerprint(*code, *map(stamp, weights))

@@ -1,110 +1,76 @@
-"""PyTorch modules to ONNX graphs with dynamic shapes."""
+"""PyTorch networks to ONNX graphs with named tensors and dynamic shapes."""
 
 import logging
 import warnings
-from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
+import onnx_ir as ir
 import torch
 from onnxscript import opset20
-from torch import Tensor, nn
 
-from stream_hoi.engine.manifest import Manifest
-from stream_hoi.engine.ov import core, ov
-from stream_hoi.grid import FLOW, PATCH_BYTES
-from stream_hoi.model.network import ActionNetwork, QueryNetwork
+from stream_hoi.model.networks import Network
 
-Example = Mapping[str, tuple[Tensor | list[Tensor], Mapping[int, str]]]
-"""For each input: a value to trace with, and the names of its dynamic axes."""
+op: Any = opset20
 
-_BATCH, _PATCHES, _KEPT = 2, 131, 67
+_LARGE = 1024  # Weights with this many numbers are worth storing in half the bytes.
 
 
-def export_perception(perception: nn.Module) -> onnx.ModelProto:
-    return _export(perception, _frames())
-
-
-def export_frames(network: nn.Module, manifest: Manifest, query_width: int) -> onnx.ModelProto:
-    entries = manifest.card.design.window.entries
-    example = {
-        "window": (torch.zeros(_BATCH, entries, manifest.entry_width), {0: "batch"}),
-        "visible": (torch.zeros(_BATCH, entries), {0: "batch"}),
-        "queries": (torch.zeros(5, query_width), {0: "queries"}),
-    }
-    kept = _kept(*manifest.kept_shape) if manifest.kept_shape else {}
-    return _export(network, {**_frames(), **example, **kept})
-
-
-def export_actions(network: ActionNetwork, perception: nn.Module) -> onnx.ModelProto:
-    with torch.no_grad():
-        regions = perception(*(value for value, _ in _frames().values()))
-    inputs = regions._asdict() | {"flow": torch.zeros(_BATCH, 3, FLOW, FLOW)}
-    return _export(network, {name: (value.clone(), {0: "batch"}) for name, value in inputs.items()})
-
-
-def export_queries(network: QueryNetwork) -> onnx.ModelProto:
-    example = {
-        "texts": (torch.ones(5, 7, dtype=torch.int64), {0: "texts", 1: "words"}),
-        "uses": (torch.zeros(3, 2, dtype=torch.int64), {0: "queries"}),
-        "verbs": (torch.ones(3, 4, dtype=torch.int64), {0: "queries", 1: "verb_words"}),
-    }
-    return _export(network, example)
-
-
-def to_openvino(graph: onnx.ModelProto) -> ov.Model:
-    return core().read_model(graph.SerializeToString())
-
-
-def _frames() -> Example:
-    axes = {0: "batch", 1: "patches"}
-    return {
-        "patches": (torch.zeros(_BATCH, _PATCHES, PATCH_BYTES, dtype=torch.uint8), axes),
-        "positions": (torch.zeros(_BATCH, _PATCHES, dtype=torch.int32), axes),
-    }
-
-
-def _kept(planes: int, heads: int, width: int, token: int) -> Example:
-    attention = [torch.zeros(_BATCH, heads, _KEPT, width).half() for _ in range(planes)]
-    return {
-        "kept_attention": (attention, {0: "batch", 2: "kept"}),
-        "kept_tokens": (torch.zeros(_BATCH, _KEPT, token), {0: "batch", 1: "kept"}),
-        "kept_positions": (torch.zeros(_BATCH, _KEPT, dtype=torch.int32), {0: "batch", 1: "kept"}),
-        "wanted": (torch.zeros(7, dtype=torch.int32), {0: "wanted"}),
-    }
-
-
-def _export(module: nn.Module, example: Example) -> onnx.ModelProto:
+def export(network: Network) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    names: list[str] = []
-    shapes: dict[str, Any] = {}
-    for name, (value, axes) in example.items():
-        if isinstance(value, list):
-            names += [f"{name}.{index}" for index in range(len(value))]
-        else:
-            names.append(name)
-        shapes[name] = [dict(axes) for _ in value] if isinstance(value, list) else dict(axes)
+    example = network.example()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
-            module.eval(),
-            kwargs={name: value for name, (value, _) in example.items()},
-            dynamic_shapes=shapes,
-            input_names=names,
+            network.eval(),
+            kwargs={"inputs": {name: each.value for name, each in example.items()}},
+            dynamic_shapes={"inputs": {name: dict(each.axes) for name, each in example.items()}},
+            input_names=list(example),
+            output_names=network.output_names,
             opset_version=20,
-            custom_translation_table={torch.ops.aten.scaled_dot_product_attention.default: _attend},
+            custom_translation_table={
+                torch.ops.aten.scaled_dot_product_attention.default: _attention,
+                torch.ops.aten.log_sigmoid.default: _log_sigmoid,
+            },
             optimize=False,  # Quantizing needs the weights' names.
             verbose=False,
         )
     assert program is not None
-    graph = program.model_proto
-    for node in graph.graph.node:
-        del node.metadata_props[:]  # Stack traces, with the paths of the machine that built it.
-    return graph
+    graph = program.model.graph
+    for node in graph:
+        node.metadata_props.clear()  # Stack traces, with the paths of the machine that built it.
+        if node.op_type == "GatherND":  # The exporter leaves int32 indices, which ONNX forbids.
+            widened = ir.node("Cast", [node.inputs[1]], {"to": ir.DataType.INT64})
+            graph.insert_before(node, widened)
+            node.replace_input_with(1, widened.outputs[0])
+    return program.model_proto
 
 
-def _attend(query: Any, key: Any, value: Any, mask: Any) -> Any:
-    """The exporter's own form scales and reshapes the keys, which copies every kept one twice."""
-    op: Any = opset20
-    logits = op.MatMul(query, op.Transpose(key, perm=[0, 1, 3, 2]))
+def save_compressed(exported: onnx.ModelProto, file: Path) -> None:
+    """Write a float32 graph with its weights in float16, in a file that runtimes can map."""
+    model = ir.from_proto(exported)
+    for name, weights in list(model.graph.initializers.items()):
+        values = weights.const_value
+        if values and values.dtype == ir.DataType.FLOAT and values.size >= _LARGE:
+            half = ir.val(f"{name}.half", const_value=ir.tensor(values.numpy().astype(np.float16)))
+            widened = ir.node("Cast", [half], {"to": ir.DataType.FLOAT})
+            model.graph.register_initializer(half)
+            model.graph.insert_before(model.graph[0], widened)
+            ir.convenience.replace_all_uses_with(weights, widened.outputs[0])
+            del model.graph.initializers[name]
+    ir.save(model, file, external_data=f"{file.name}.data")
+
+
+def _attention(query: Any, key: Any, value: Any, mask: Any = None) -> Any:
+    """The exporter's own form scales and reshapes the keys, which copies every cached one twice."""
     scale = op.Cast(op.Constant(value_float=query.shape[-1] ** -0.5), to=query.dtype)
-    return op.MatMul(op.Softmax(op.Add(op.Mul(logits, scale), mask), axis=-1), value)
+    logits = op.Mul(op.MatMul(query, op.Transpose(key, perm=[0, 1, 3, 2])), scale)
+    if mask is not None:
+        logits = op.Add(logits, mask)
+    return op.MatMul(op.Softmax(logits, axis=-1), value)
+
+
+def _log_sigmoid(logits: Any) -> Any:
+    """The exporter's own form takes the logarithm of a sigmoid, which a runtime may round to 0."""
+    return op.Neg(op.Softplus(op.Neg(logits)))

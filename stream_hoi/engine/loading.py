@@ -1,36 +1,49 @@
 """From what a user names, or nothing, to a running engine."""
 
-from functools import cache
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
+import numpy as np
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from stream_hoi.engine import cuda, manifest
 from stream_hoi.engine.cache import cached_engine
-from stream_hoi.engine.compatibility import can_use_tensorrt, can_use_torch_cuda
-from stream_hoi.engine.encoder import QueryEncoder
+from stream_hoi.engine.encoder import QUERY_GRAPH, EncodedQueries, QueryEncoder
 from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.manifest import CPU, TENSORRT, Manifest, action_graph, companion, rebuild
-from stream_hoi.engine.openvino import OpenVinoRuntime, lanes
-from stream_hoi.engine.ov import core
-from stream_hoi.engine.quantize import quantize
-from stream_hoi.engine.records import EncodedQueries
-from stream_hoi.engine.tensorrt import LANES, TensorRtRuntime
+from stream_hoi.engine.graphs import DETECTOR, DetectorRequest
+from stream_hoi.engine.manifest import (
+    CPU,
+    TENSORRT,
+    TOKENIZER_FILE,
+    VOCABULARY_FILE,
+    Manifest,
+    companion,
+    graph_file,
+    rebuild,
+    text_graph_file,
+)
+from stream_hoi.engine.runtimes import cuda, plan
+from stream_hoi.engine.runtimes.base import Runtime
+from stream_hoi.engine.runtimes.compatibility import (
+    can_use_tensorrt,
+    can_use_torch_cuda,
+    tensorrt_problem,
+)
+from stream_hoi.engine.runtimes.cpu import CPU_RUNTIMES, fastest_runtime, open_on_cpu
+from stream_hoi.engine.runtimes.tensorrt import TensorRtRuntime
 from stream_hoi.errors import EngineError, InputError
 from stream_hoi.model.config import DEFAULT_MODEL
+from stream_hoi.model.patches import Patches
 from stream_hoi.queries import parse_queries
 from stream_hoi.video.hardware import nvdec
 
-if TYPE_CHECKING:
-    from torch.nn import Module
+RUNTIMES = ("tensorrt", *CPU_RUNTIMES, "pytorch")
 
-RUNTIMES = ("tensorrt", "openvino", "pytorch")
+_RUNTIMES_BY_SUFFIX = {".plan": ("tensorrt",), ".onnx": tuple(CPU_RUNTIMES), ".xml": ("openvino",)}
 
 
 def load_engine(path: Path | None = None, runtime: str | None = None) -> Engine:
-    """Load an engine file, or run a model folder with `runtime` or the best one at hand."""
+    """Load an engine file or a model folder, with `runtime` or the fastest one at hand."""
     if runtime not in (None, *RUNTIMES):
         raise InputError(f"The runtime is one of {', '.join(RUNTIMES)}, not {runtime!r}.")
     nvdec()
@@ -38,71 +51,78 @@ def load_engine(path: Path | None = None, runtime: str | None = None) -> Engine:
     if not path.exists():
         raise EngineError(f"The engine {path} does not exist.")
     if path.is_file():
-        if path.suffix not in (".plan", ".onnx", ".xml"):
-            raise EngineError(f"{path} is not a .plan, an .onnx, an .xml or a model folder.")
-        own = "tensorrt" if path.suffix == ".plan" else "openvino"
-        if runtime not in (None, own):
-            raise EngineError(f"{path} runs with {own}. Give a model folder to use {runtime}.")
-        return _load_file(path)
-    match runtime or _best_runtime():
-        case "pytorch":
-            return _load_definition(path)
-        case "tensorrt":
-            cuda.require_gpu("TensorRT")
-            return _load_file(cached_engine(path, TENSORRT))
-        case _:
-            return _load_file(cached_engine(path, CPU))
+        return _load_file(path, runtime)
+    runtime = runtime or _gpu_runtime()
+    if runtime == "pytorch":
+        from stream_hoi.engine.assembly import load_in_pytorch
+
+        return load_in_pytorch(path)
+    if runtime == "tensorrt":
+        cuda.require_gpu("TensorRT")
+        if problem := tensorrt_problem(plan.library()):
+            raise EngineError(problem)
+    return _load_file(cached_engine(path, TENSORRT if runtime == "tensorrt" else CPU), runtime)
 
 
-def _best_runtime() -> str:
+def _gpu_runtime() -> str | None:
     if cuda.gpu_name() is None:
-        return "openvino"
+        return None
     if can_use_tensorrt():
         return "tensorrt"
-    return "pytorch" if can_use_torch_cuda() else "openvino"
+    return "pytorch" if can_use_torch_cuda() else None
 
 
-def _load_file(path: Path) -> Engine:
-    built = Manifest.of(path)
-    precision = built.profile.precision
-    try:
-        encoder = _load_encoder(companion(path), built)
-        if path.suffix == ".plan":
-            runtime = TensorRtRuntime(path, built)
-            actions = cache(lambda: TensorRtRuntime(action_graph(path), built))
-            return Engine(f"{built.builder}, {precision}", built, encoder, runtime, actions, LANES)
-        graph = core().read_model(path)
-        if path.suffix == ".onnx" and precision == "int8":
-            graph = quantize(graph, load_file(companion(path) / manifest.RANGES_FILE))
-        on_cpu = cache(lambda: OpenVinoRuntime(core().read_model(action_graph(path))))
-        return Engine(
-            f"OpenVINO, {precision}", built, encoder, OpenVinoRuntime(graph), on_cpu, lanes()
+def _load_file(path: Path, runtime: str | None) -> Engine:
+    if (able := _RUNTIMES_BY_SUFFIX.get(path.suffix)) is None:
+        raise EngineError(f"{path} is not a .plan, an .onnx, an .xml or a model folder.")
+    manifest = Manifest.of(path)
+    if path.suffix == ".onnx" and not manifest.graphs:
+        able = ("openvino",)
+    if runtime not in (None, *able):
+        raise EngineError(
+            f"{path} runs with {' or '.join(able)}. Give a model folder to use {runtime}."
         )
+    try:
+        known = _vocabulary(path, manifest)
+        runtime = runtime or (able[0] if len(able) == 1 else _fastest(path, manifest, known))
+        runtimes, text_runtime = _open_graphs(path, manifest, runtime)
+        tokenizer = (companion(path) / TOKENIZER_FILE).read_text("utf-8")
     except (RuntimeError, OSError) as error:
         cause = str(error).strip().rpartition("\n")[2]
         raise EngineError(f"Cannot load {path} ({cause}). To mend it, {rebuild(path)}.") from error
+    encoder = QueryEncoder(text_runtime, partial(Tokenizer.from_str, tokenizer), known)
+    title = CPU_RUNTIMES.get(runtime, manifest.builder)
+    return Engine(f"{title}, {manifest.profile.precision}", manifest, encoder, runtimes)
 
 
-def _load_encoder(files: Path, built: Manifest) -> QueryEncoder:
-    graph = core().read_model(files / manifest.QUERY_GRAPH_FILE)
-    tokenizer = (files / manifest.TOKENIZER_FILE).read_text("utf-8")
-    stored = load_file(files / manifest.VOCABULARY_FILE)
-    known = EncodedQueries(parse_queries(built.card.vocabulary), stored["vectors"], stored["nouns"])
-    return QueryEncoder(lambda: (Tokenizer.from_str(tokenizer), OpenVinoRuntime(graph)), known)
+def _open_graphs(
+    path: Path, manifest: Manifest, runtime: str
+) -> tuple[dict[str, Runtime], Runtime]:
+    """The runtimes of the graphs for frames, and that of the text encoder."""
+    if not manifest.graphs:
+        from stream_hoi.engine import format1
+
+        return format1.open_graphs(path, manifest), format1.open_query_graph(path)
+    files = {name: graph_file(path, name) for name in manifest.graphs}
+    text = text_graph_file(path, QUERY_GRAPH)
+    if runtime == "tensorrt":
+        plans = {name: TensorRtRuntime(file, manifest) for name, file in files.items()}
+        return dict(plans), open_on_cpu("openvino", text)
+    graphs = {name: open_on_cpu(runtime, file) for name, file in files.items()}
+    return graphs, open_on_cpu(runtime, text)
 
 
-def _load_definition(folder: Path) -> Engine:
-    from stream_hoi.engine.pytorch import TorchRuntime, assemble, best_device
+def _vocabulary(path: Path, manifest: Manifest) -> EncodedQueries:
+    stored = load_file(companion(path) / VOCABULARY_FILE)
+    return EncodedQueries(parse_queries(manifest.config.vocabulary), **stored)
 
-    device = best_device()
-    on_gpu = device.type == "cuda"
-    profile = TENSORRT if on_gpu else CPU.model_copy(update={"precision": "float32"})
-    parts = assemble(folder, profile)
-    return Engine(
-        f"PyTorch on {device.type}, {profile.precision}",
-        parts.manifest,
-        QueryEncoder(lambda: (parts.tokenizer, TorchRuntime(parts.queries, device))),
-        TorchRuntime(parts.frames, device),
-        cache(lambda: TorchRuntime(cast("Module", parts.actions), device)),
-        LANES if on_gpu else 1,
+
+def _fastest(path: Path, manifest: Manifest, queries: EncodedQueries) -> str:
+    backbone, entries = manifest.config.backbone, manifest.config.design.window.entries
+    window = np.zeros((entries, manifest.entry_width), np.float32)
+    request = DetectorRequest(Patches.blank(backbone), window, window[:, 0].copy(), queries)
+    return fastest_runtime(
+        path,
+        lambda runtime: DETECTOR.run(runtime, manifest, [request]),
+        workload=f"{backbone.name} {manifest.profile.precision}",
     )

@@ -1,78 +1,85 @@
-"""Rewrites the image tower's matrix products in INT8, from ranges that ship with the model."""
+"""Quantizes an ONNX graph's linear layers to INT8, from input ranges that ship with the model.
+
+The result has QuantizeLinear and DequantizeLinear nodes, which both CPU runtimes turn into integer
+products. Weights take 7 bits on every machine: without VNNI, two products are added in 16 bits,
+which 8-bit weights overflow.
+"""
 
 from collections.abc import Mapping
-from functools import cache
 
 import numpy as np
+import onnx_ir as ir
 from numpy.typing import NDArray
+from onnx import ModelProto
 
-from stream_hoi.engine.openvino import OpenVinoRuntime
-from stream_hoi.engine.ov import ov
-from stream_hoi.engine.precisions import LOW_PRECISION_END
+import stream_hoi.engine.runtimes.onnxruntime  # noqa: F401 - It turns the library's telemetry off.
+from stream_hoi.engine.manifest import LOW_PRECISION_END
 
-ops = ov.opset13
-Floats = NDArray[np.float32]
+# isort: split
+from onnxruntime import quantization
 
-# A few channels are far larger than the rest. Each is divided by this power of its range, and
-# its weights are multiplied by the same, which shares the rounding error between the two.
+Ranges = Mapping[str, NDArray[np.float32]]
+"""For each linear layer, by the end of its name: the lowest and highest input [2, channels]."""
+
+# SmoothQuant (Xiao et al. 2023). A few channels are far larger than the rest. Each is divided by
+# this power of its range and its weights are multiplied by the same, which shares the rounding
+# error between the two.
 _SMOOTHING = np.float32(0.55)
 
 
-def quantize(graph: ov.Model, ranges: Mapping[str, Floats]) -> ov.Model:
-    """`ranges` maps a linear layer's name to the lowest and highest input [2, channels] seen."""
-    limit = weight_limit()
-    inputs: dict[ov.Output, ov.Node] = {}
-    for node in graph.get_ordered_ops():
-        if node.get_type_name() != "MatMul" or (stored := _weights(node)) is None:
-            continue
-        name = stored.friendly_name.removesuffix(".weight").rpartition("tower.")[2]
-        if name not in ranges:
-            continue
-        low, high = ranges[name]
+def quantize(exported: ModelProto, ranges: Ranges) -> ModelProto:
+    """The graph must be as it was exported, since an optimiser renames the weights."""
+    model = ir.from_proto(exported)
+    products, bounds = _smooth(model.graph, ranges)
+    _mark_low_precision_end(model.graph, products)
+    smoothed = ir.to_proto(model)
+    quantization.quant_utils.add_infer_metadata(smoothed)  # The exporter has given every shape.
+    return quantization.QDQQuantizer(
+        smoothed,
+        per_channel=True,
+        reduce_range=True,
+        weight_qType=quantization.QuantType.QInt8,
+        activation_qType=quantization.QuantType.QUInt8,
+        tensors_range=quantization.TensorsData(quantization.CalibrationMethod.MinMax, bounds),
+        nodes_to_quantize=[product.name for product in products],
+        nodes_to_exclude=[],
+        op_types_to_quantize=["MatMul"],
+        extra_options={"OpTypesToExcludeOutputQuantization": ["MatMul"]},
+    ).quantize_model()
+
+
+def _smooth(graph: ir.Graph, ranges: Ranges) -> tuple[list[ir.Node], dict[str, tuple]]:
+    """Rescale each layer's channels. Returns the layers' products, and their new inputs' bounds."""
+    products, bounds = [], {}
+    smoothed: dict[ir.Value | None, ir.Value] = {}
+    for layer, (low, high) in ranges.items():
+        (weights,) = (v for k, v in graph.initializers.items() if k.endswith(f".{layer}.weight"))
+        (transpose,) = weights.consumers()
+        (product,) = transpose.outputs[0].consumers()
         scale = np.maximum(np.maximum(high, -low), 0.1) ** _SMOOTHING
-        source = node.input_value(0)
-        if source not in inputs:
-            smoothed = ops.multiply(source, 1 / scale[None, None])
-            inputs[source] = _bytes(smoothed, (low / scale).min(), (high / scale).max())
-        weights = _signed_bytes(stored.get_data() * scale, limit)
-        ov.utils.replace_node(node, ops.matmul(inputs[source], weights, False, True))
-    _mark_tower_end(graph)
-    return graph
+
+        if (source := product.inputs[0]) not in smoothed:  # Queries, keys and values share one.
+            factors = ir.val(f"{layer}.smoothing", const_value=ir.tensor(1 / scale))
+            graph.register_initializer(factors)
+            smoothed[source] = ir.val(name := f"{layer}.smoothed", ir.DataType.FLOAT)
+            graph.insert_before(
+                product, ir.node("Mul", [source, factors], outputs=[smoothed[source]])
+            )
+            bounds[name] = (low / scale).min(), (high / scale).max()
+
+        assert weights.const_value is not None
+        scaled = np.ascontiguousarray((weights.const_value.numpy() * scale).T)
+        weights.const_value, weights.shape = ir.tensor(scaled), ir.Shape(scaled.shape)
+        product.replace_input_with(0, smoothed[source])
+        product.replace_input_with(1, weights)
+        graph.remove(transpose, safe=True)
+        products.append(product)
+    return products, bounds
 
 
-@cache
-def weight_limit() -> int:
-    """127, or 63 on a processor without VNNI, whose 16-bit sums of two products would overflow."""
-    ones = np.ones((1, 64, 64), np.float32)
-    source = ops.parameter(ones.shape, np.float32, name="ones")
-    product = ops.matmul(_bytes(source, 0, 1), _signed_bytes(ones[0], 127), False, True)
-    (sums,) = OpenVinoRuntime(ov.Model([product], [source]))({"ones": ones})
-    return 127 if np.allclose(sums, 64, rtol=0.01) else 63
-
-
-def _mark_tower_end(graph: ov.Model) -> None:
-    (bias,) = (n for n in graph.get_ops() if n.friendly_name.endswith("tower.output_norm.bias"))
-    (consumer,) = bias.output(0).get_target_inputs()
-    consumer.get_node().output(0).add_names({LOW_PRECISION_END})
-
-
-def _weights(product: ov.Node) -> ov.op.Constant | None:
-    """The [outputs, inputs] constant of a linear layer's product."""
-    node = product.input_value(1).get_node()
-    if node.get_type_name() == "Transpose":
-        node = node.input_value(0).get_node()
-    return node if isinstance(node, ov.op.Constant) else None
-
-
-def _bytes(values: ov.Node, low: float, high: float) -> ov.Node:
-    """Round to 256 levels, of which one is exactly zero."""
-    step = (high - low) / 255
-    bottom = np.float32(round(low / step) * step)
-    top = np.float32(bottom + 255 * step)
-    return ops.fake_quantize(values, bottom, top, bottom, top, levels=256)
-
-
-def _signed_bytes(weights: Floats, limit: int) -> ov.Node:
-    steps = np.abs(weights).max(axis=1, keepdims=True).clip(min=1e-9) / limit
-    rounded = ops.constant(np.round(weights / steps).astype(np.int8))
-    return ops.multiply(ops.convert(rounded, np.float32), steps)
+def _mark_low_precision_end(graph: ir.Graph, products: list[ir.Node]) -> None:
+    """Name the output of the normalisation that follows the last quantized layer."""
+    nodes = list(graph)
+    after = nodes[max(map(nodes.index, products)) :]
+    norm = next(node for node in after if node.op_type == "LayerNormalization")
+    norm.outputs[0].name = LOW_PRECISION_END

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, normalize
 
-from stream_hoi.grid import NO_PATCH
 from stream_hoi.model import geometry
 from stream_hoi.model.backbones.base import ImageTower, KVCache, Tokens, padding_mask
 from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.patches import NO_PATCH
 from stream_hoi.model.transformer import MASKED
 
 PEOPLE = 8

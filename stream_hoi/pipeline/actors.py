@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.boxes import as_box, inside, pairwise_iou
-from stream_hoi.engine.records import Actors, Floats
+from stream_hoi.engine.graphs import ActionScores
+from stream_hoi.engine.runtimes.base import Floats
 from stream_hoi.errors import InputError
 from stream_hoi.model.config import ActionConfig, ActionLabels, ModelConfig
 from stream_hoi.queries import ActionQuery
@@ -24,7 +25,7 @@ _MOST_RELATED = 20
 
 
 @dataclass(frozen=True)
-class Sightings:
+class ActorDetections:
     """K objects of one frame, best first."""
 
     kinds: NDArray[np.intp]
@@ -38,7 +39,7 @@ class Sightings:
         return self.scores[:, None] * self.actions
 
 
-def sight(found: Actors, size: tuple[int, int]) -> Sightings:
+def select_actors(found: ActionScores, size: tuple[int, int]) -> ActorDetections:
     """Each kind of object's boxes, after non-maximum suppression. Its best box is always kept."""
     regions, kinds = np.nonzero((found.objects >= FLOOR) | (found.objects == found.objects.max(0)))
     scores = found.objects[regions, kinds]
@@ -48,10 +49,10 @@ def sight(found: Actors, size: tuple[int, int]) -> Sightings:
     kept = np.array(cv2.dnn.NMSBoxesBatched(*candidates, 0, _SAME_ACTOR_IOU), np.intp)
     regions, kinds = regions[kept], kinds[kept]
     actions = found.actions[regions, kinds.clip(max=found.actions.shape[1] - 1)]
-    return Sightings(kinds, scores[kept], boxes[kept], actions, found.roles[regions])
+    return ActorDetections(kinds, scores[kept], boxes[kept], actions, found.roles[regions])
 
 
-def relate(found: Sightings, labels: ActionLabels, count: int) -> list[Relationship]:
+def relate(found: ActorDetections, labels: ActionLabels, count: int) -> list[Relationship]:
     """Section 4.4: both objects' scores, times the first's active role and the second's passive.
 
     The roles do not say who the partner is, so only boxes that touch are paired.
@@ -84,20 +85,20 @@ def require_actions(card: ModelConfig) -> ActionConfig:
 
 
 @dataclass(frozen=True)
-class Asked:
-    """An action query in the head's own terms."""
+class ActionClasses:
+    """The head's classes that an action query stands for."""
 
     kind: int
     meant: NDArray[np.bool_]  # [A]
     among: NDArray[np.bool_] | None  # [A], the only actions that the actor is taken to choose from
 
-    def score(self, found: Sightings, row: int) -> float:
+    def score(self, found: ActorDetections, row: int) -> float:
         actions = found.actions[row]
         whole = 1.0 if self.among is None else max(actions[self.among].sum(), 1e-9)
         return round(float(found.scores[row] * actions[self.meant].sum() / whole), 4)
 
 
-def resolve(query: ActionQuery, card: ActionConfig) -> Asked:
+def resolve(query: ActionQuery, card: ActionConfig) -> ActionClasses:
     """`person:walk` covers `walk dog` too.
 
     An actor that was never seen acting chooses only among the actions that have no object. Most of
@@ -113,8 +114,8 @@ def resolve(query: ActionQuery, card: ActionConfig) -> Asked:
         raise InputError(f"This {card.design.objective} head was never shown {query}.")
     plain = np.char.find(names, " ") < 0
     if (names[seen] == IDLE).all() and (meant & plain).any():
-        return Asked(kind, meant & plain, plain)
-    return Asked(kind, meant, None)
+        return ActionClasses(kind, meant & plain, plain)
+    return ActionClasses(kind, meant, None)
 
 
 def _index(name: str, known: Sequence[str], what: str) -> int:

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.boxes import inside, pairwise_iou
-from stream_hoi.engine.records import Detections, EncodedQueries, Floats
+from stream_hoi.engine.encoder import EncodedQueries
+from stream_hoi.engine.graphs import Detections
+from stream_hoi.engine.runtimes.base import Floats
 from stream_hoi.results import MAX_CANDIDATES
 
 _SAME_OBJECT_IOU = 0.6

@@ -6,18 +6,18 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from stream_hoi.engine.loading import load_engine
-from stream_hoi.pipeline.interface import Detects, Results, Watcher
+from stream_hoi.pipeline.base import BaseDetector, Results, Watcher
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.scheduler import Scheduler
 from stream_hoi.video.feed import Feed, Piece
 from stream_hoi.video.source import Source
 
 
-class Detector(Detects):
-    """Loads an engine once. Any number of threads may then detect with it, and are batched.
+class Detector(BaseDetector):
+    """Detects in this process. Any number of threads may share one, and are batched.
 
     `engine` is a `.plan`, an `.onnx` or a model folder, and by default the model in the package.
-    `runtime` is "tensorrt", "openvino" or "pytorch", and by default the best at hand.
+    `runtime` is "tensorrt", "openvino", "onnxruntime" or "pytorch", and by default the fastest.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class Detector(Detects):
     @property
     def vocabulary(self) -> tuple[str, ...]:
         """What the model looks for when it is given no query."""
-        return self.scheduler.engine.manifest.card.vocabulary
+        return self.scheduler.engine.manifest.config.vocabulary
 
     def push(
         self, pieces: Iterable[Piece], options: Options, name: str = "frames", live: bool = False

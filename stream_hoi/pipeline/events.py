@@ -33,6 +33,8 @@ class _Onset:
 
 @dataclass
 class _Run:
+    """One track's scores for one query, since they first reached the threshold."""
+
     last: float
     surplus: float = 0.0
     """Over the threshold, summed over frames. A cap keeps one spike from paying for many misses."""
@@ -58,7 +60,10 @@ class _Run:
 
 
 class EventDetector:
-    """All durations are in seconds of video, so dropped frames do not change them."""
+    """Starts and ends one stream's events from each frame's scores, with hysteresis.
+
+    All durations are in seconds of video, so dropped frames do not change them.
+    """
 
     def __init__(self, first_id: int = 1) -> None:
         self._runs: dict[Key, _Run] = {}

@@ -7,21 +7,19 @@ from contextlib import suppress
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.manifest import MAX_BATCH_QUERIES
 from stream_hoi.errors import EngineError
-from stream_hoi.pipeline.analyser import Analyser, run_together
-from stream_hoi.pipeline.brief import Brief
+from stream_hoi.pipeline.analysis import analyse_blank, run_stages
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.pipeline.stream import Stream
-from stream_hoi.video.feed import Raw
-from stream_hoi.video.frame import Frame
 from stream_hoi.video.source import Source
 
-Batch = dict[Stream, Brief]
+Setups = dict[Stream, StreamSetup]
 
 _TICK = 1.0  # How often streams are checked for having stalled, and a failed engine is retried.
 
 
 class Scheduler:
-    """Batches whichever streams have a frame, the one that was served longest ago first.
+    """Worker threads that batch whichever streams have a frame, the longest waiting first.
 
     It never waits to fill a batch. Under load, frames gather while the engine is busy, and every
     stream gets the same number of turns.
@@ -29,10 +27,10 @@ class Scheduler:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._failure: tuple[Brief, str] | None = None
+        self._failure: tuple[StreamSetup, str] | None = None
         self._streams: set[Stream] = set()
         self._waiting: deque[Stream] = deque()
-        self._briefing = threading.Lock()
+        self._setting_up = threading.Lock()
         self._changed = threading.Condition()
         self._closed = False
         self._workers = [
@@ -51,27 +49,27 @@ class Scheduler:
     def open(self, source: Source, options: Options, first_id: int = 1) -> Stream:
         if self._closed:
             raise EngineError("The detector has been closed.")
-        with self._briefing:
-            stream = Stream(source, Brief.of(self.engine, options), self._wake, first_id)
+        with self._setting_up:
+            stream = Stream(source, StreamSetup.of(self.engine, options), self._wake, first_id)
             self._streams.add(stream)
         self._give_back([stream])
         return stream
 
     def change(self, stream: Stream, options: Options) -> None:
-        with self._briefing:
-            stream.brief = Brief.of(self.engine, options)
+        with self._setting_up:
+            stream.setup = StreamSetup.of(self.engine, options)
 
-    def briefs(self, engine: Engine) -> Batch:
-        """Every stream's brief for another engine. Raises InputError if it cannot serve one."""
-        return {stream: Brief.of(engine, stream.brief.options) for stream in self._streams.copy()}
+    def setups(self, engine: Engine) -> Setups:
+        """Every stream's setup for another engine. Raises InputError if it cannot serve one."""
+        return {each: StreamSetup.of(engine, each.setup.options) for each in self._streams.copy()}
 
     def swap(self, engine: Engine) -> None:
         """Move every stream to another engine or, if it cannot serve one of them, none."""
-        with self._briefing:
-            briefs = self.briefs(engine)
+        with self._setting_up:
+            setups = self.setups(engine)
             self.engine, self._failure = engine, None
-            for stream, brief in briefs.items():
-                stream.brief = brief
+            for stream, setup in setups.items():
+                stream.setup = setup
 
     def close(self) -> None:
         with self._changed:
@@ -94,38 +92,42 @@ class Scheduler:
             elif not self._closed:
                 self._retry()
 
-    def _run(self, batch: Batch) -> None:
-        first, has_frames = next(iter(batch.values())), any(s.has_frame for s in batch)
+    def _run(self, batch: Setups) -> None:
+        jobs = {stream: job for stream, setup in batch.items() if (job := stream.next_job(setup))}
+        if not jobs:
+            return
+        setup = next(iter(batch.values()))
         try:
-            run_together(first.engine, (stream.turn(brief) for stream, brief in batch.items()))
+            setup.engine.expect_streams(len(self._streams))
+            run_stages(setup.engine, list(jobs.values()))
         except Exception as error:
-            self._failure = first, str(error) or repr(error)
-            for stream in batch:
-                stream.abort(error)
+            self._failure = setup, str(error) or repr(error)
+            for job in jobs.values():
+                job.error = error
         else:
-            if has_frames:
-                self._failure = None
+            self._failure = None
+        for stream, job in jobs.items():
+            stream.finish(job)
 
     def _retry(self) -> None:
         """Try a failed engine on a blank frame, since a server that is not ready is sent none."""
         if (failure := self._failure) is None:
             return
-        brief, blank = failure[0], Frame(0, 0, Raw("gray", 640, 360, bytes(640 * 360)).picture())
         with suppress(Exception):  # The problem stands.
-            if brief.engine is self.engine:
-                run_together(brief.engine, [Analyser().analyse(blank, brief)])
+            if failure[0].engine is self.engine:
+                analyse_blank(failure[0])
             self._failure = None
 
-    def _take(self) -> Batch:
+    def _take(self) -> Setups:
         """Wait a while for streams that are ready, and take them out of line."""
-        batch: Batch = {}
+        batch: Setups = {}
         with self._changed:
             self._changed.wait_for(
                 lambda: self._closed or any(s.ready for s in self._waiting), _TICK
             )
             for stream in [stream for stream in self._waiting if stream.ready]:
-                if _fits(brief := stream.brief, list(batch.values())):
-                    batch[stream] = brief
+                if _fits(setup := stream.setup, list(batch.values())):
+                    batch[stream] = setup
                     self._waiting.remove(stream)
         return batch
 
@@ -136,7 +138,8 @@ class Scheduler:
             self._changed.notify_all()
 
 
-def _fits(brief: Brief, others: list[Brief]) -> bool:
-    queries = sum(len(asked.queries) for asked in {each.asked for each in (brief, *others)})
-    room = len(others) < brief.engine.manifest.profile.max_batch and queries <= MAX_BATCH_QUERIES
-    return room and all(other.engine is brief.engine for other in others)
+def _fits(setup: StreamSetup, others: list[StreamSetup]) -> bool:
+    """Whether a stream can join a batch."""
+    queries = sum(len(each.queries) for each in {each.queries for each in (setup, *others)})
+    room = len(others) < setup.engine.manifest.profile.max_batch and queries <= MAX_BATCH_QUERIES
+    return room and all(other.engine is setup.engine for other in others)

@@ -1,15 +1,14 @@
 """One source on its way through the engine."""
 
 import threading
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from time import monotonic
 
 from stream_hoi.channel import Channel
-from stream_hoi.engine.records import Detections, Request
-from stream_hoi.pipeline.analyser import Analyser
-from stream_hoi.pipeline.brief import Brief
-from stream_hoi.pipeline.interpreter import Interpreter
+from stream_hoi.pipeline.analysis import FrameJob, StageChain
+from stream_hoi.pipeline.postprocessor import PostProcessor
+from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.results import FrameResult
 from stream_hoi.video.frame import Frame
 from stream_hoi.video.source import Source
@@ -27,37 +26,39 @@ _HURRYING_STRIDE = 5
 
 
 @dataclass(frozen=True)
-class Analysed:
+class AnalysedFrame:
+    """A result, with the frame that it is about."""
+
     frame: Frame
     result: FrameResult
 
 
 class Stream:
-    """A thread decodes the source, a scheduler's worker analyses it, and the caller iterates.
+    """One source under analysis.
 
+    A thread decodes the source, a scheduler's worker analyses it, and the caller iterates.
     A live source keeps only its newest frame waiting. Any other source is slowed instead.
     """
 
     def __init__(
-        self, source: Source, brief: Brief, wake: Callable[[], None], first_id: int
+        self, source: Source, setup: StreamSetup, wake: Callable[[], None], first_id: int
     ) -> None:
         self.source = source
-        self.brief = brief
+        self.setup = setup
         """Applies from the next frame analysed. Events about a query that is gone are ended."""
         self._wake = wake
-        self._analyser, self._interpreter = Analyser(), Interpreter(source.name, first_id)
+        self._stages, self._postprocessor = StageChain(), PostProcessor(source.name, first_id)
         capacity = 1 if source.live else _FRAMES_AHEAD
         self._frames: Channel[tuple[Frame, int]] = Channel(
             capacity, lossy=source.live, on_change=wake
         )
-        self._results: Channel[Analysed] = Channel(_RESULTS_AHEAD, on_change=wake)
-        self._stride = self._undecoded = 0
+        self._results: Channel[AnalysedFrame] = Channel(_RESULTS_AHEAD, on_change=wake)
+        self._stride = self._undecoded = self._damaged = 0
         self._lost_at: float | None = None
-        self._last: Analysed | None = None
-        self._failure: Exception | None = None
+        self._last: AnalysedFrame | None = None
         threading.Thread(target=self._decode, name="decode", daemon=True).start()
 
-    def __iter__(self) -> Iterator[Analysed]:
+    def __iter__(self) -> Iterator[AnalysedFrame]:
         """Results in order. Ends with the source, or raises what went wrong with it."""
         return iter(self._results)
 
@@ -81,8 +82,8 @@ class Stream:
                     self._wake()
                     continue
                 self._lost_at = monotonic() + STALL if self.source.live else None
-                if rate.fps != self.brief.options.fps:
-                    rate = RateLimit(self.brief.options.fps)
+                if rate.fps != self.setup.options.fps:
+                    rate = RateLimit(self.setup.options.fps)
                     self.source.request_rate(rate.fps)
                 if self.source.live:
                     self.source.hurry(self._stride >= _HURRYING_STRIDE)
@@ -90,7 +91,7 @@ class Stream:
                     expected = frame.index + 1
                 if rate.admits(frame.time):
                     if not self.source.live:  # A live frame may yet be dropped.
-                        frame.patches(self.brief.engine.manifest.profile.size)
+                        frame.scaled(self.setup.engine.manifest.size)
                     self._frames.put((frame, self.source.damaged))
         except Exception as error:
             self._frames.close(error)
@@ -113,31 +114,36 @@ class Stream:
         lost = (lost_at := self._lost_at) is not None and lost_at <= monotonic()
         return (self.has_frame or self._frames.closed or lost) and not self._results.full
 
-    def turn(self, brief: Brief) -> Generator[Request, Detections, None]:
-        """Analyse the next frame. A turn may go to ending events instead."""
+    def next_job(self, setup: StreamSetup) -> FrameJob | None:
+        """The next frame. With none, the turn goes to ending events or the stream instead."""
         if not self.has_frame and not self._frames.closed:
             self._lost_at = None
-            return self._close_events()
+            self._close_events()
+            return None
         try:
-            if (waiting := self._frames.get()) is None:
-                return self._end(self._failure)
-            frame, damaged = waiting
-            found = yield from self._analyser.analyse(frame, brief)
-            result = self._interpreter.interpret(frame, found, brief)
+            if waiting := self._frames.get():
+                frame, self._damaged = waiting
+                return self._stages.job(frame, setup)
+            self._end(None)
         except Exception as error:
-            return self._end(error)
-        delay = round(monotonic() - frame.arrived, 4) if self.source.live else 0.0
-        dropped = self._frames.dropped + self._undecoded
-        result = replace(result, dropped=dropped, damaged=damaged, delay=delay)
-        self._stride = frame.index - self._last.frame.index if self._last else 0
-        self._last = Analysed(frame, result)
-        self._results.put(self._last)
+            self._end(error)
         return None
 
-    def abort(self, error: Exception) -> None:
-        """End with an error at the next turn, which has room for the closing result."""
-        self._failure = error
-        self.stop()
+    def finish(self, job: FrameJob) -> None:
+        """Pass on the result of a job that has been run, or end with its error."""
+        try:
+            if job.error:
+                raise job.error
+            frame, result = job.state.frame, self._postprocessor.process(job.state)
+        except Exception as error:
+            self._end(error)
+            return
+        delay = round(monotonic() - frame.arrived, 4) if self.source.live else 0.0
+        dropped = self._frames.dropped + self._undecoded
+        result = replace(result, dropped=dropped, damaged=self._damaged, delay=delay)
+        self._stride = frame.index - self._last.frame.index if self._last else 0
+        self._last = AnalysedFrame(frame, result)
+        self._results.put(self._last)
 
     def _end(self, error: BaseException | None) -> None:
         self._close_events()
@@ -145,5 +151,7 @@ class Stream:
         self.stop()
 
     def _close_events(self) -> None:
-        if (events := self._interpreter.close()) and self._last:
-            self._results.put(Analysed(self._last.frame, self._last.result.closed_with(events)))
+        if (events := self._postprocessor.close()) and self._last:
+            self._results.put(
+                AnalysedFrame(self._last.frame, self._last.result.closed_with(events))
+            )

@@ -9,7 +9,7 @@ from stream_hoi.model.config import WindowSpec
 
 
 class Window:
-    """Bounded in entries and in seconds.
+    """The recent frames' features that a frame attends to, bounded in entries and in seconds.
 
     Entries are spaced so that a full window spans its seconds. The context is then much the same
     at 4 frames a second as at 30, and when frames are dropped.

@@ -9,7 +9,7 @@ from typing import Any
 
 from torch import nn
 
-from stream_hoi.engine.pytorch import best_device
+from stream_hoi.engine.runtimes.pytorch import best_device
 from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged
 from stream_hoi.model.config import CONFIG_FILE, model_fingerprint

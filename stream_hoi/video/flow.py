@@ -4,8 +4,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_hoi.grid import FLOW
 from stream_hoi.video.frame import Frame, scaled
+
+FLOW = 128
+"""Side of the canvas that optical flow is laid on, in pixels."""
 
 _DETAIL = 2  # Flow is computed at this many times the size, and averaged down.
 _LEAST_SIDE = 32

@@ -13,10 +13,6 @@ from av.sidedata.sidedata import SideDataContainer, Type
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from stream_hoi.grid import CANVAS, GRID, MIN_ROWS, PATCH, PATCH_BYTES
-
-_GREY = 128  # What the backbone's training images were padded with.
-
 
 class _Scalers(threading.local):
     """Each thread's scalers. One costs more to set up than to use, and cannot be shared."""
@@ -32,24 +28,6 @@ def scaled(size: tuple[int, int], long_side: int) -> tuple[int, int]:
     """A width and height of the same shape, with that long side."""
     width, height = (max(1, round(side * (long_side / max(size)))) for side in size)
     return width, height
-
-
-@dataclass(frozen=True)
-class Patches:
-    pixels: NDArray[np.uint8]  # [N, PATCH_BYTES], each patch's RGB rows
-    positions: NDArray[np.int32]  # [N], row-major on the canvas
-
-    @classmethod
-    def of(cls, rgb: NDArray) -> "Patches":
-        """Lay a picture that fits the canvas in its top-left corner."""
-        height, width, _ = rgb.shape
-        rows, columns = (max(MIN_ROWS, -(-side // PATCH)) for side in (height, width))
-        canvas = np.full((rows * PATCH, columns * PATCH, 3), _GREY, np.uint8)
-        canvas[:height, :width] = rgb
-        return cls(
-            canvas.reshape(rows, PATCH, columns, -1).swapaxes(1, 2).reshape(-1, PATCH_BYTES),
-            np.arange(GRID * GRID, dtype=np.int32).reshape(GRID, GRID)[:rows, :columns].ravel(),
-        )
 
 
 @dataclass(frozen=True)
@@ -96,7 +74,7 @@ class Frame:
     arrived: float = field(default_factory=monotonic)
     before: "Frame | None" = None
     """The frame that was decoded just before. It has no `before` of its own."""
-    _scaled: dict[int, Patches] = field(default_factory=dict, init=False)
+    _scaled: dict[int, NDArray[np.uint8]] = field(default_factory=dict, init=False)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -126,10 +104,10 @@ class Frame:
         )
         return self._orientation.upright(converted.to_ndarray().view(np.uint8))
 
-    def patches(self, long_side: int = CANVAS) -> Patches:
-        """They are kept, so one thread can scale a frame ahead of the one that needs it."""
+    def scaled(self, long_side: int) -> NDArray[np.uint8]:
+        """`rgb` with that long side. It is kept, so one thread can scale it ahead for another."""
         if long_side not in self._scaled:
-            self._scaled[long_side] = Patches.of(self.rgb(scaled(self.size, long_side)))
+            self._scaled[long_side] = self.rgb(scaled(self.size, long_side))
         return self._scaled[long_side]
 
     @cached_property

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from stream_hoi import EngineError
-from stream_hoi.engine import compatibility, cuda, plan
-from stream_hoi.engine.compatibility import has_kernels
-from stream_hoi.engine.loading import _best_runtime
-from stream_hoi.engine.pytorch import best_device
+from stream_hoi.engine.loading import _gpu_runtime
+from stream_hoi.engine.runtimes import compatibility, cuda, plan
+from stream_hoi.engine.runtimes.compatibility import has_kernels
+from stream_hoi.engine.runtimes.pytorch import best_device
 
 CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"
 
@@ -73,9 +73,9 @@ def machine(monkeypatch):
         ((12, 1), "tensorrt_rtx 1.7.1", "tensorrt"),
     ],
 )
-def test_a_gpu_gets_the_best_runtime_that_runs_on_it(machine, caplog, capability, library, runtime):
+def test_a_gpu_gets_the_gpu_runtime_that_runs_on_it(machine, caplog, capability, library, runtime):
     machine(capability, library)
-    assert _best_runtime() == runtime
+    assert _gpu_runtime() == runtime
     assert ("with the tensorrt package instead" in caplog.text) == (runtime == "pytorch")
 
 
@@ -83,7 +83,7 @@ def test_a_gpu_gets_the_best_runtime_that_runs_on_it(machine, caplog, capability
 @pytest.mark.parametrize("capability", [(6, 1), (7, 0)])
 def test_an_old_gpu_is_left_for_the_cpu_with_a_reason(machine, caplog, capability, library):
     machine(capability, library)
-    assert _best_runtime() not in ("tensorrt", "pytorch")
+    assert _gpu_runtime() not in ("tensorrt", "pytorch")
     assert best_device().type == "cpu"
     assert f"{library} has no kernels for this ModelConfig" in caplog.text
     assert caplog.text.count("Running on the CPU") == 1

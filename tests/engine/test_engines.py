@@ -7,34 +7,36 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
+from skimage import data
 
 import media
+from engines import frame
 from programs import stream_hoi
-from stream_hoi import Detector, EngineError, InputError, Raw
+from stream_hoi import Detector, EngineError, InputError
+from stream_hoi.engine import cache
 from stream_hoi.engine.build import build
 from stream_hoi.engine.loading import load_engine
 from stream_hoi.engine.manifest import Profile
+from stream_hoi.engine.runtimes import cpu
+from stream_hoi.engine.runtimes.cpu import CPU_RUNTIMES
 from stream_hoi.model.config import DEFAULT_MODEL, HEAD_FILE
-from stream_hoi.pipeline.analyser import Analyser, run_together
-from stream_hoi.pipeline.brief import Brief
+from stream_hoi.pipeline.analysis import StageChain
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.queries import parse_actions, parse_queries
-from stream_hoi.video.frame import Frame
 
 PROFILES = Path(__file__).parents[2] / "engines"
 
 
 def stream(engine, size):
-    """Three frames' raw detections: a full pass, then two that reuse tokens and the window."""
+    """Three frames' raw outputs: a full pass, then two that reuse tokens and the window."""
     queries = parse_queries([media.PHOTOGRAPHING, "person wearing a long coat"])
-    analyser, brief = (
-        Analyser(),
-        Brief.of(engine, Options(queries, actions=parse_actions("person:stand"))),
-    )
+    setup = StreamSetup.of(engine, Options(queries, actions=parse_actions("person:run")))
+    stages = StageChain()
     for index, picture in enumerate(media.scene(3, size)):
-        frame = Frame(index, index / 2, Raw("rgb24", *size, picture.tobytes()).picture())
-        yield from run_together(engine, [analyser.analyse(frame, brief)])
+        yield stages.analyse(frame(picture, index, index / 2), setup)
 
 
 @pytest.fixture(scope="module")
@@ -46,25 +48,89 @@ def reference():
 def exported(tmp_path_factory):
     file = tmp_path_factory.mktemp("onnx") / "model.onnx"
     stream_hoi("build", "--output", file, "--profile", PROFILES / "cpu-float.toml")
-    return load_engine(file)
+    return file
 
 
-@pytest.mark.parametrize("size", [(480, 270), (300, 400)])
-def test_the_exported_graph_matches_pytorch(exported, reference, size):
-    for ours, theirs in zip(stream(exported, size), stream(reference, size), strict=True):
-        assert theirs.scores.max() > 0.05
-        np.testing.assert_allclose(ours.scores, theirs.scores, atol=2e-3)
-        np.testing.assert_allclose(ours.person_boxes[0], theirs.person_boxes[0], atol=0.1)
-        np.testing.assert_allclose(ours.entry, theirs.entry, atol=1e-2)
-        np.testing.assert_allclose(
-            ours.actors.objects.max(0), theirs.actors.objects.max(0), atol=5e-3
+@pytest.mark.parametrize("runtime", CPU_RUNTIMES)
+def test_the_exported_graph_matches_pytorch(exported, reference, runtime):
+    engine = load_engine(exported, runtime)
+    for size in [(480, 270), (300, 400)]:
+        for ours, theirs in zip(stream(engine, size), stream(reference, size), strict=True):
+            found, expected = ours.detections, theirs.detections
+            assert expected.scores.max() > 0.05
+            np.testing.assert_allclose(found.scores, expected.scores, atol=2e-3)
+            np.testing.assert_allclose(found.person_boxes[0], expected.person_boxes[0], atol=0.1)
+            np.testing.assert_allclose(found.entry, expected.entry, atol=1e-2)
+            actors = (state.actions.objects.max(0) for state in (ours, theirs))
+            np.testing.assert_allclose(*actors, atol=5e-3)
+
+
+@pytest.mark.parametrize("runtime", CPU_RUNTIMES)
+def test_int8_stays_near_pytorch(reference, runtime):
+    """Over many queries and frames, since one score may differ by chance."""
+    engines, differences = (load_engine(runtime=runtime), reference), []
+    for picture in (data.astronaut(), data.coffee(), media.photograph()):
+        ours, theirs = (
+            StageChain().analyse(frame(picture), StreamSetup.of(engine, Options())).detections
+            for engine in engines
         )
+        differences.append(ours.scores.max((0, 2)) - theirs.scores.max((0, 2)))
+    np.testing.assert_allclose(ours.person_boxes[0], theirs.person_boxes[0], atol=8)
+    assert np.abs(differences).mean() < 0.005
+    assert np.abs(differences).max() < 0.1
 
 
-def test_int8_stays_near_pytorch(engine, reference):
-    for ours, theirs in zip(*(stream(e, (480, 270)) for e in (engine, reference)), strict=True):
-        np.testing.assert_allclose(ours.scores.max((0, 2)), theirs.scores.max((0, 2)), atol=0.15)
-        np.testing.assert_allclose(ours.person_boxes[0], theirs.person_boxes[0], atol=15)
+def test_int8_weights_cannot_saturate_on_any_processor(toy_onnx):
+    stored = map(onnx.numpy_helper.to_array, onnx.load(toy_onnx).graph.initializer)
+    weights = [values for values in stored if values.dtype == np.int8 and values.ndim == 2]
+    assert len(weights) == 4
+    assert {int(np.abs(values.astype(int)).max()) for values in weights} <= {63, 64}
+
+
+def test_an_xml_engine_is_the_same_graph(toy_model, engine, tmp_path):
+    build(toy_model, tmp_path / "model.xml")
+    both = (stream(each, (480, 270)) for each in (load_engine(tmp_path / "model.xml"), engine))
+    for ours, theirs in zip(*both, strict=True):
+        np.testing.assert_allclose(ours.detections.scores, theirs.detections.scores, atol=1e-3)
+    with pytest.raises(EngineError, match="runs with openvino"):
+        load_engine(tmp_path / "model.xml", "onnxruntime")
+
+
+def test_the_faster_runtime_is_found_once_and_remembered(toy_onnx, tmp_path, monkeypatch):
+    def seconds(runtime, trial):
+        trial(runtime)
+        timed.append(type(runtime).__name__)
+        return len(timed[-1])
+
+    timed = []
+    monkeypatch.setenv("STREAM_HOI_CACHE", str(tmp_path))
+    monkeypatch.setattr(cpu, "_seconds", seconds)
+    assert [load_engine(toy_onnx).description for _ in range(2)] == 2 * ["ONNX Runtime, int8"]
+    assert sorted(timed) == ["OnnxRuntime", "OpenVinoRuntime"]
+    assert load_engine(toy_onnx, "openvino").description == "OpenVINO, int8"
+
+
+def test_the_cache_s_key_covers_all_the_code_that_shapes_a_graph():
+    """Whatever else the compiler imports must have no say in what it writes."""
+    imported = run_python("""
+import sys, stream_hoi.engine.compiler
+print(*(m.__file__ for name, m in sys.modules.items() if name.startswith("stream_hoi.")))""")
+    covered = {file for pattern in cache._GRAPH_SOURCES for file in cache._PACKAGE.glob(pattern)}
+    others = {
+        file
+        for file in map(Path, imported.split())
+        if file.parent.name not in ("video", "runtimes")
+    } - covered
+    assert {file.stem for file in others} <= {"errors", "files", "progress", "results", "settings"}
+
+
+def test_the_cache_s_key_changes_with_a_backbone_s_files(tmp_path, monkeypatch):
+    keys = [cache.definition()]
+    monkeypatch.setenv("STREAM_HOI_BACKBONE", str(tmp_path))
+    for weights in (b"one", b"another"):
+        (tmp_path / "model.safetensors").write_bytes(weights)
+        keys.append(cache.definition())
+    assert len(set(keys)) == 3
 
 
 def run_python(code, **variables):
@@ -75,19 +141,18 @@ def run_python(code, **variables):
     ).stdout
 
 
-def test_a_warm_start_needs_no_torch_and_loads_no_telemetry(detector, clip):
-    imported = run_python(f"""
-import sys, stream_hoi
-list(stream_hoi.Detector(runtime="openvino").detect({str(clip)!r}, "juggle:oranges", fps=1))
-print(*(name for name, module in sys.modules.items() if module))""").split()
-    assert "openvino" in imported
+@pytest.mark.parametrize("runtime", CPU_RUNTIMES)
+def test_a_warm_start_needs_no_torch_and_loads_no_telemetry(detector, clip, runtime):
+    imported = run_python(
+        f"""
+import os, sys, stream_hoi
+list(stream_hoi.Detector(runtime="{runtime}").detect({str(clip)!r}, "juggle:oranges", fps=1))
+assert "onnxruntime" not in sys.modules or os.environ["ORT_DISABLE_TELEMETRY"] == "1"
+print(*(name for name, module in sys.modules.items() if module))""",
+        ORT_DISABLE_TELEMETRY="",
+    ).split()
+    assert set(CPU_RUNTIMES) & set(imported) == {runtime}
     assert not {"torch", "onnx", "huggingface_hub", "openvino_telemetry"} & set(imported)
-
-
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="VNNI is an x86 matter.")
-def test_weights_lose_a_bit_where_int8_sums_would_saturate():
-    code = "from stream_hoi.engine.quantize import weight_limit; print(weight_limit())"
-    assert run_python(code, ONEDNN_MAX_CPU_ISA="AVX2").strip() == "63"
 
 
 @pytest.mark.parametrize("file", sorted(PROFILES.glob("*.toml")), ids=lambda file: file.name)

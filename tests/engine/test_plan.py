@@ -10,8 +10,8 @@ from onnx.parser import parse_model
 import media
 from programs import stream_hoi
 from stream_hoi import Detector
-from stream_hoi.engine import cuda, plan
-from stream_hoi.engine.manifest import Manifest, action_graph, companion
+from stream_hoi.engine.manifest import Manifest, companion, graph_file
+from stream_hoi.engine.runtimes import cuda, plan
 
 pytestmark = pytest.mark.skipif(not plan.is_installed(), reason="TensorRT is not installed.")
 has_gpu = cuda.gpu_name() is not None
@@ -29,7 +29,7 @@ def test_the_plan_holds_the_backbone_in_half_precision(built):
     assert manifest.builder.startswith("tensorrt")
     assert (manifest.profile.precision, manifest.profile.max_batch) == ("float16", 32)
     assert 2 * 88e6 < built.stat().st_size < 3 * 88e6
-    assert action_graph(built).stat().st_size > 1e6
+    assert graph_file(built, "actions").stat().st_size > 1e6
 
 
 @pytest.mark.skipif(not find_spec(plan.RTX), reason="TensorRT-RTX is not installed.")

@@ -18,9 +18,9 @@ import numpy as np
 import pytest
 
 from stream_hoi import EngineError
-from stream_hoi.engine import cuda, plan
 from stream_hoi.engine.manifest import TENSORRT, Manifest
-from stream_hoi.engine.tensorrt import TensorRtRuntime
+from stream_hoi.engine.runtimes import cuda, plan
+from stream_hoi.engine.runtimes.tensorrt import TensorRtRuntime
 from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
 from stream_hoi.video import hardware
 
@@ -167,9 +167,9 @@ def driver(monkeypatch):
 
 def load(folder, content=b"plan"):
     (file := folder / "model.plan").write_bytes(content)
-    card = ModelConfig.of(DEFAULT_MODEL)
+    config = ModelConfig.of(DEFAULT_MODEL)
     return TensorRtRuntime(
-        file, Manifest(card=card, profile=TENSORRT, entry_width=1, builder="tensorrt 10")
+        file, Manifest(config=config, profile=TENSORRT, entry_width=1, builder="tensorrt 10")
     )
 
 

@@ -7,13 +7,13 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from stream_hoi.grid import FLOW
 from stream_hoi.model.config import ActionDesign, ActionLabels
 from stream_hoi.model.heads.actions.head import ActionHead
 from stream_hoi.model.heads.actions.objectives import OBJECTIVES
 from stream_hoi.model.heads.actions.proposals import Proposals, offsets_to, shifted
 from stream_hoi.model.heads.actions.streams import Appearance, Motion
 from stream_hoi.training.tasks.actions import losses
+from stream_hoi.video.flow import FLOW
 from toy_backbone import TOY, random_regions
 
 LABELS = ActionLabels(

@@ -11,14 +11,14 @@ from transformers import AutoTokenizer, OwlViTForObjectDetection
 
 import toy_backbone
 from stream_hoi import EngineError, Raw
-from stream_hoi.engine.tokens import token_ids
-from stream_hoi.grid import NO_PATCH
+from stream_hoi.engine.encoder import token_ids
 from stream_hoi.model.backbones import hub
 from stream_hoi.model.backbones.base import KVCache
 from stream_hoi.model.backbones.owlvit import FILES
 from stream_hoi.model.backbones.registry import load_backbone
 from stream_hoi.model.backbones.spec import OWLVIT
 from stream_hoi.model.config import DEFAULT_MODEL
+from stream_hoi.model.patches import NO_PATCH, Patches
 from stream_hoi.model.store import FrozenWeights
 from stream_hoi.video.frame import Frame
 
@@ -28,7 +28,7 @@ TEXTS = ["a photo of a helmet", "A person's Café-table, No. 42"]
 def test_the_towers_compute_what_the_reference_does():
     backbone = load_backbone(OWLVIT)
     frame = Frame(0, 0, Raw("rgb24", 512, 512, data.astronaut().tobytes()).picture())
-    patches = frame.patches()
+    patches = Patches.of(frame.scaled(OWLVIT.canvas), OWLVIT)
     ids = token_ids(backbone.tokenizer(), TEXTS)
     expected = AutoTokenizer.from_pretrained(OWLVIT.repository, revision=OWLVIT.revision)(
         TEXTS, padding=True

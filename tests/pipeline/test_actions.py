@@ -1,15 +1,14 @@
 """Actions, masks and relationships from the default model."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 import pytest
 
 import media
+from engines import watched
 from stream_hoi import Client, InputError, Raw
 from stream_hoi.model.config import ActionConfig
-from stream_hoi.pipeline.actors import Sightings, resolve
+from stream_hoi.pipeline.actors import ActorDetections, resolve
 from stream_hoi.pipeline.masks import segment
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.scheduler import Scheduler
@@ -48,7 +47,7 @@ def test_a_still_image_works(detector):
 
 
 def test_a_stream_without_actions_never_starts_the_action_graph(engine):
-    scheduler = Scheduler(replace(engine, action_runtime=pytest.fail))
+    scheduler = Scheduler(watched(engine, pytest.fail, "actions"))
     feed = Feed("feed", [Raw("rgb24", 480, 270, media.photograph().tobytes())], False)
     assert [analysed.result.actions for analysed in scheduler.open(feed, Options())] == [()]
     scheduler.close()
@@ -73,7 +72,7 @@ def test_a_plain_verb_covers_its_variants_and_an_untaught_actor_picks_among_plai
     card = ActionConfig(
         design={}, labels={"objects": ("dog", "person"), "actions": actions, "pairs": pairs}
     )
-    found = Sightings(None, np.array([0.5]), None, np.array([[0, 0.15, 0.05, 0.8]]), None)
+    found = ActorDetections(None, np.array([0.5]), None, np.array([[0, 0.15, 0.05, 0.8]]), None)
     queries = ["person:walk", "person:walk dog", "dog:run", "dog:walk"]
     scores = [resolve(query, card).score(found, 0) for query in parse_actions(queries)]
     assert scores == [0.425, 0.4, 0.375, 0.125]

@@ -1,7 +1,8 @@
 import numpy as np
 
 from stream_hoi import Query
-from stream_hoi.engine.records import Detections, EncodedQueries
+from stream_hoi.engine.encoder import EncodedQueries
+from stream_hoi.engine.graphs import Detections
 from stream_hoi.pipeline.candidates import in_pixels, rank
 
 NOUNS = {"cup": [1, 0], "mug": [0.95, 0.31], "bottle": [0, 1]}

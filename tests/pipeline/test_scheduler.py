@@ -1,68 +1,127 @@
-"""The scheduler's account of the engine's health. The engine is a stand-in that finds nobody."""
+"""Turns, batches, back-pressure and failures, on the toy model."""
 
+import itertools
 import threading
-import time
+from contextlib import closing
 
 import numpy as np
 import pytest
 
+import media
+from engines import raw, watched
+from programs import eventually
 from stream_hoi import EngineError
-from stream_hoi.engine.manifest import TENSORRT, Manifest
-from stream_hoi.engine.records import Detections, EncodedQueries
-from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
 from stream_hoi.pipeline import scheduler as scheduling
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.scheduler import Scheduler
 from stream_hoi.queries import parse_queries
-from stream_hoi.video.feed import Feed, Raw
+from stream_hoi.video.feed import Feed
+
+ROOM = media.photograph()
 
 
-class FlakyEngine:
-    lanes = 2
+def test_a_live_source_drops_stale_frames_and_says_so(engine):
+    def camera():
+        yield from map(raw, media.blocks(200))
+        sent.set()
 
+    sent = threading.Event()
+    with closing(Scheduler(watched(engine, lambda _: sent.wait()))) as scheduler:
+        results = [each.result for each in scheduler.open(Feed("live", camera(), True), Options())]
+    results = [result for result in results if not result.closing]
+    assert results[-1].frame == 199
+    assert results[-1].dropped == 200 - len(results) > 0
+
+
+def test_a_file_is_read_only_as_fast_as_its_results(engine):
+    taken = []
+    endless = (taken.append(n) or raw(ROOM) for n in itertools.count())
+    with closing(Scheduler(engine)) as scheduler:
+        stream = scheduler.open(Feed("file", endless, False), Options())
+        for read, _ in zip(range(1, 30), stream, strict=False):
+            eventually(lambda: stream.has_frame and not stream.ready)  # Its results are full.
+            assert len(taken) < read + 15
+        stream.abandon()
+
+
+def test_overloaded_streams_get_equal_turns(engine):
+    def note(inputs):
+        eventually(lambda: len(streams) == 3 and all(stream.has_frame for stream in streams))
+        served.append(inputs["patches"].shape[1])
+
+    served, streams = [], []
+    with closing(Scheduler(watched(engine, note))) as scheduler:
+        for height in (128, 160, 192):  # Each has its own number of patches.
+            endless = itertools.repeat(raw(media.photograph((768, height))))
+            streams.append(scheduler.open(Feed("feed", endless, False), Options(exact=True)))
+        eventually(lambda: len(served) >= 15)
+    assert sorted(served[6:15]) == [96] * 3 + [120] * 3 + [144] * 3
+
+
+def test_streams_are_batched_and_get_their_own_results(engine):
+    """Frames of three shapes and two sets of queries, through one padded batch."""
+
+    def count(inputs):
+        if not sizes:
+            eventually(lambda: len(streams) == 3 and all(stream.has_frame for stream in streams))
+        sizes.append(len(inputs["patches"]))
+
+    def best(runner):
+        with closing(Scheduler(runner)) as scheduler:
+            streams.clear()
+            for size, queries in [
+                ((480, 270), ["hold:cup"]),
+                ((400, 300), ["wear:coat", "hold:cup"]),
+                ((500, 250), ["hold:cup"]),
+            ]:
+                feed = Feed("feed", map(raw, media.scene(4, size)), False)
+                streams.append(scheduler.open(feed, Options(parse_queries(queries), threshold=0)))
+            return [list(stream)[2].result.interactions[0] for stream in streams]
+
+    sizes, streams = [], []
+    for together, alone in zip(
+        best(watched(engine, count, max_batch=4)), best(engine), strict=True
+    ):
+        assert together.object == alone.object
+        assert together.score == pytest.approx(alone.score, abs=0.01)
+        np.testing.assert_allclose(together.person_box, alone.person_box, atol=2)
+    assert max(sizes) == 3
+
+
+class Fault:
     def __init__(self):
-        self.manifest = Manifest(
-            card=ModelConfig.of(DEFAULT_MODEL), profile=TENSORRT, entry_width=1
-        )
-        self.fails, self.runs = True, threading.Semaphore(0)
+        self.lasts, self.runs = True, threading.Semaphore(0)
 
-    def encode(self, _):
-        return EncodedQueries(parse_queries(["hold:cup"]), np.ones((1, 1)), np.ones((1, 1)))
-
-    def run(self, requests):
+    def __call__(self, _):
         self.runs.release()
-        if self.fails:
+        if self.lasts:
             raise EngineError("Out of memory.")
-        none, box = np.zeros((1, 1, 1), np.float32), np.array([[0, 0, 0.5, 0.5]], np.float32)
-        found = Detections(none, none.astype(np.int32), none[0, 0], box, box, none[0, 0])
-        return len(requests) * [found]
 
 
 @pytest.fixture
-def failed(monkeypatch):
-    """A scheduler whose only stream has ended with its engine's failure."""
+def failed(engine, monkeypatch):
+    """A scheduler whose only stream has ended with its engine's failure, and the fault."""
     monkeypatch.setattr(scheduling, "_TICK", 0.01)
-    scheduler = scheduling.Scheduler(FlakyEngine())
-    feed = Feed("pushed", [Raw("gray", 64, 64, bytes(64 * 64))], False)
-    with pytest.raises(EngineError, match="Out of memory"):
-        list(scheduler.open(feed, Options()))
-    yield scheduler
-    scheduler.close()
+    with closing(Scheduler(watched(engine, fault := Fault()))) as scheduler:
+        with pytest.raises(EngineError, match="Out of memory"):
+            list(scheduler.open(Feed("pushed", [raw(ROOM)], False), Options()))
+        yield scheduler, fault
 
 
 def test_the_problem_stays_while_the_engine_fails(failed):
+    scheduler, fault = failed
     for _ in range(10):
-        assert failed.engine.runs.acquire(timeout=60)
-        assert failed.problem == "Out of memory."
+        assert fault.runs.acquire(timeout=60)
+        assert scheduler.problem == "Out of memory."
 
 
 def test_the_problem_clears_without_a_frame_from_anyone(failed):
-    failed.engine.fails = False
-    deadline = time.monotonic() + 60
-    while failed.problem and time.monotonic() < deadline:
-        time.sleep(0.01)
-    assert failed.problem == ""
+    scheduler, fault = failed
+    fault.lasts = False
+    eventually(lambda: not scheduler.problem)
 
 
-def test_another_engine_starts_without_a_problem(failed):
-    failed.swap(FlakyEngine())
-    assert failed.problem == ""
+def test_another_engine_starts_without_a_problem(failed, engine):
+    scheduler, _ = failed
+    scheduler.swap(engine)
+    assert scheduler.problem == ""

@@ -2,11 +2,11 @@ import av
 import numpy as np
 import pytest
 
-from stream_hoi.engine.records import Detections
-from stream_hoi.grid import CANVAS
-from stream_hoi.pipeline.second_look import LASTS, SIDE, SecondLooks
+from stream_hoi.engine.graphs import Detections
+from stream_hoi.pipeline.stages.second_look import LASTS, SIDE, SecondLooks
 from stream_hoi.video.frame import Frame
 
+CANVAS = 768
 ASKED = object()
 DISTANT, NEAR, OTHER = [900, 300, 1050, 800], [500, 0, 1400, 1080], [200, 300, 350, 800]
 CUP = [0.5, 0.5, 0.6, 0.6]

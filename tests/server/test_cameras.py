@@ -5,12 +5,12 @@ import signal
 import socket
 import threading
 from contextlib import closing
-from dataclasses import replace
 from itertools import islice, pairwise
 
 import pytest
 
 import media
+from engines import watched
 from programs import RtspCamera, Server, WebServer, eventually, fake_app, free_port, until, working
 from stream_hoi import Client, InputError
 from stream_hoi.pipeline.options import Options
@@ -120,13 +120,12 @@ def test_a_start_that_fails_leaves_no_camera_running(engine, clip):
 
 
 def test_a_camera_outlives_an_engine_failure_and_readiness_shows_it(engine, clip):
-    def flaky(*arguments):
+    def flaky(_):
         if failing:
             raise RuntimeError("out of memory")
-        return engine.runtime(*arguments)
 
     failing, config = False, Config(port=0, cameras={"door": {"url": str(clip)}})
-    with closing(App(config, Options(), working(replace(engine, runtime=flaky)))) as app:
+    with closing(App(config, Options(), working(watched(engine, flaky)))) as app:
         failing = True
         eventually(lambda: app.problems() == ["out of memory"])
         failing, before = False, app.cameras["door"].health.frames

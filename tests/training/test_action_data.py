@@ -12,7 +12,7 @@ from pycocotools import mask as coco
 import media
 from stream_hoi import Mask, Relationship
 from stream_hoi.model.config import ActionLabels
-from stream_hoi.pipeline.actors import Sightings, relate
+from stream_hoi.pipeline.actors import ActorDetections, relate
 from stream_hoi.training.data.actors import read_actors
 from stream_hoi.training.data.dataset import Dataset, Example, Relation, Thing
 from stream_hoi.training.evaluation.actions import ActionScorer, relationship_recalls
@@ -28,7 +28,7 @@ HERE, BESIDE, FAR = (0, 0, 10, 10), (8, 0, 18, 10), (50, 50, 60, 60)
 
 def sightings(*rows):
     """Rows of (kind, score, box, p(action), roles)."""
-    return Sightings(*map(np.array, zip(*rows, strict=True)))
+    return ActorDetections(*map(np.array, zip(*rows, strict=True)))
 
 
 def test_a2d(tmp_path):

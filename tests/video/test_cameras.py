@@ -8,9 +8,9 @@ from functools import partial
 from itertools import islice, takewhile
 
 import pytest
-from camera_servers import files_of, mediamtx, web_camera, write_playlist
 
 import media
+from camera_servers import files_of, mediamtx, web_camera, write_playlist
 from stream_hoi import InputError
 from stream_hoi.video.feed import Feed
 from stream_hoi.video.reconnect import Reconnecting

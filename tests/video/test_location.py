@@ -2,10 +2,10 @@ import re
 import traceback
 
 import pytest
-from camera_servers import web_camera
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from camera_servers import web_camera
 from stream_hoi import InputError
 from stream_hoi.video.location import Url, check_location, is_network, without_secrets
 from stream_hoi.video.source import open_source

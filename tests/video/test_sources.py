@@ -8,7 +8,6 @@ from PIL import ExifTags, Image, ImageOps
 
 import media
 from stream_hoi import Chunk, InputError
-from stream_hoi.grid import GRID, PATCH
 from stream_hoi.video.feed import Feed
 from stream_hoi.video.render import open_renderer
 from stream_hoi.video.source import open_source
@@ -118,17 +117,6 @@ def test_colours_follow_the_video_s_matrix_and_range(tmp_path, space, levels):
         muxer.mux(stream.encode(frame) + stream.encode())
     (decoded,) = open_source(tmp_path / "a.mp4")
     assert difference(decoded.rgb(), colour) < 3
-
-
-@pytest.mark.parametrize(
-    ("size", "rows", "columns"),
-    [((1280, 720), 14, 24), ((640, 480), 18, 24), ((321, 1294), 24, 6), ((900, 3), 4, 24)],
-)
-def test_a_frame_covers_only_the_patches_it_needs(tmp_path, size, rows, columns):
-    (frame,) = open_source(media.write_image(tmp_path / "a.png", media.photograph(size)))
-    patches = frame.patches()
-    assert patches.positions.tolist() == [r * GRID + c for r in range(rows) for c in range(columns)]
-    assert patches.pixels.shape == (rows * columns, PATCH * PATCH * 3)
 
 
 def test_a_stretch_keeps_the_file_s_times(tmp_path):

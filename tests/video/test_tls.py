@@ -2,9 +2,9 @@ from contextlib import closing, contextmanager
 
 import pytest
 import trustme
-from camera_servers import files_of, mediamtx, web_camera, write_playlist
 
 import media
+from camera_servers import files_of, mediamtx, web_camera, write_playlist
 from stream_hoi import InputError
 from stream_hoi.video.source import open_source
 

@@ -8,8 +8,8 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from stream_hoi.grid import NO_PATCH
 from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.patches import NO_PATCH
 from stream_hoi.model.transformer import MASKED
 
 

@@ -28,8 +28,6 @@ class BackboneSpec(Settings):
     """The image tower's attention layers."""
     quantized_layers: tuple[str, ...]
     """Glob patterns of the image tower's linear layers that may run in INT8."""
-    low_precision_end: str
-    """The image tower's last module that may run in less than float32."""
 
     @property
     def canvas(self) -> int:
@@ -66,5 +64,4 @@ OWLVIT = BackboneSpec(
     heads=12,
     depth=12,
     quantized_layers=("layers.*",),
-    low_precision_end="output_norm",
 )

@@ -11,11 +11,11 @@ import numpy as np
 
 from stream_hoi.engine.engine import Engine
 from stream_hoi.errors import EngineError, StreamHoiError
-from stream_hoi.pipeline.analyser import Analyser, run_together
-from stream_hoi.pipeline.brief import Brief
+from stream_hoi.pipeline.analysis import analyse_blank
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.scheduler import Scheduler
-from stream_hoi.pipeline.stream import Analysed, Stream
+from stream_hoi.pipeline.setup import StreamSetup
+from stream_hoi.pipeline.stream import AnalysedFrame, Stream
 from stream_hoi.results import Event, FrameResult
 from stream_hoi.server.backends.base import (
     ConnectionStatus,
@@ -26,8 +26,7 @@ from stream_hoi.server.backends.base import (
     ResumePoint,
 )
 from stream_hoi.video.drawing import annotate
-from stream_hoi.video.feed import Feed, Piece, Raw
-from stream_hoi.video.frame import Frame
+from stream_hoi.video.feed import Feed, Piece
 from stream_hoi.video.reconnect import Reconnecting
 from stream_hoi.video.source import open_source, open_untrusted
 from stream_hoi.video.stills import encode_image, fitted, fitted_size
@@ -53,7 +52,7 @@ class LocalBackend:
     @property
     def engine(self) -> EngineInfo:
         engine = self._scheduler.engine
-        return EngineInfo(engine.description, engine.manifest.card, engine.concurrency)
+        return EngineInfo(engine.description, engine.manifest.config, engine.concurrency)
 
     @property
     def ready(self) -> bool:
@@ -65,7 +64,7 @@ class LocalBackend:
         return [problem] if problem else []
 
     def check(self, options: Options) -> None:
-        Brief.of(self._scheduler.engine, options)
+        StreamSetup.of(self._scheduler.engine, options)
 
     def open_camera(
         self, name: str, location: Location, options: Options, resume: ResumePoint
@@ -92,7 +91,7 @@ class LocalBackend:
     def prepare_reload(self, load: EngineLoader) -> None:
         """Load and try a new engine: the half of a reload that can fail."""
         engine = self._load_and_try(load)
-        self._scheduler.briefs(engine)
+        self._scheduler.setups(engine)
         self._prepared = engine
 
     def finish_reload(self, commit: bool) -> None:
@@ -107,10 +106,8 @@ class LocalBackend:
     def _load_and_try(self, load: EngineLoader) -> Engine:
         engine = load()
         engine.encoder.warm_up()
-        blank = Frame(0, 0, Raw("gray", 640, 360, bytes(640 * 360)).picture())
-        trial = Analyser().analyse(blank, Brief.of(engine, self._defaults))
-        (found,) = run_together(engine, [trial])
-        if not np.isfinite(found.scores).all():
+        trial = analyse_blank(StreamSetup.of(engine, self._defaults))
+        if not np.isfinite(trial.detections.scores).all():
             raise EngineError("The model's scores are not numbers. Train it again.")
         log.info("Engine: %s", engine.description)
         return engine
@@ -122,7 +119,7 @@ class _LocalJob:
     def __init__(self, scheduler: Scheduler, stream: Stream, snapshots: bool) -> None:
         self._scheduler, self._stream, self._snapshots = scheduler, stream, snapshots
         self._camera = stream.source if isinstance(stream.source, Reconnecting) else None
-        self._latest: Analysed | None = None
+        self._latest: AnalysedFrame | None = None
 
     @property
     def status(self) -> ConnectionStatus:
@@ -158,7 +155,7 @@ class _LocalJob:
         self._stream.abandon()
         self.stop()
 
-    def _analysed(self) -> Iterator[Analysed]:
+    def _analysed(self) -> Iterator[AnalysedFrame]:
         try:
             yield from self._stream
         except Exception as error:
@@ -170,7 +167,7 @@ class _LocalJob:
             raise EngineError(problem) from None
 
 
-def _snapshot(analysed: Analysed, event: Event) -> bytes:
+def _snapshot(analysed: AnalysedFrame, event: Event) -> bytes:
     """The frame as a JPEG, with only this event's boxes drawn."""
     result, names = analysed.result, (event.verb, event.object, event.track)
     interactions = [i for i in result.interactions if (i.verb, i.object, i.person_track) == names]

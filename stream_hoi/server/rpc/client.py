@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import grpc
 
 from stream_hoi.errors import InputError, ServerError
-from stream_hoi.pipeline.interface import Remote, Results
+from stream_hoi.pipeline.base import RemoteDetector, Results
 from stream_hoi.pipeline.options import Options
 from stream_hoi.results import LoggedEvent
 from stream_hoi.server.access import TOKEN_VARIABLE
@@ -30,7 +30,7 @@ _SETTINGS = {
 }
 
 
-class Client(Remote):
+class Client(RemoteDetector):
     """A connection to a running server, with the methods and the results of `Detector`.
 
     Video is sent still compressed. An address that begins with `tls://` is reached by TLS, and `ca`

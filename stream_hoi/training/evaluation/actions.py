@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.boxes import Array, enclosing, pairwise_iou
-from stream_hoi.engine.records import Detections
 from stream_hoi.model.config import ActionLabels
-from stream_hoi.pipeline.actors import Sightings, relate, sight
-from stream_hoi.pipeline.brief import Brief
+from stream_hoi.pipeline.actors import ActorDetections, relate, select_actors
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.stages.base import FrameState
 from stream_hoi.queries import ActionQuery
 from stream_hoi.results import Relationship
 from stream_hoi.training.data.dataset import Dataset, Example, Relation, Thing
@@ -24,13 +23,12 @@ from stream_hoi.training.evaluation.metrics import (
     mean_average_precision,
 )
 from stream_hoi.training.evaluation.scorer import Prediction, Scorer
-from stream_hoi.video.frame import Frame
 
 IOU = 0.5
 _RECALLED = (50, 100)
 
 
-class ActionScorer(Scorer[Sightings]):
+class ActionScorer(Scorer[ActorDetections]):
     """Scores an action head's detections: relationships, or else actions, objects and masks.
 
     Relationships that `training` does not hold are also measured apart, as zero-shot. Masks need
@@ -54,13 +52,14 @@ class ActionScorer(Scorer[Sightings]):
         anything = ActionQuery(self._labels.objects[actor], self._labels.actions[action])
         return replace(options, actions=(anything,))
 
-    def decode(self, example: Example, frame: Frame, found: Detections, brief: Brief) -> Sightings:
-        assert found.actors is not None
-        actors = sight(found.actors, frame.size)
-        self._masks.add(frame, actors, found.actors.person_mask, example.things_in(frame.index))
+    def decode(self, example: Example, state: FrameState) -> ActorDetections:
+        frame = state.frame
+        assert state.actions is not None
+        actors = select_actors(state.actions, frame.size)
+        self._masks.add(frame, actors, state.actions.person_mask, example.things_in(frame.index))
         return actors
 
-    def measure(self, predictions: Sequence[Prediction[Sightings]]) -> dict[str, Measure]:
+    def measure(self, predictions: Sequence[Prediction[ActorDetections]]) -> dict[str, Measure]:
         if not any(each.example.relations for each in predictions):
             return _action_measures(predictions, self._labels) | self._masks.measures()
         known = None
@@ -72,7 +71,7 @@ class ActionScorer(Scorer[Sightings]):
         )
         return relationship_recalls(images, known)
 
-    def class_scores(self, prediction: Prediction[Sightings]) -> NDArray[np.float64]:
+    def class_scores(self, prediction: Prediction[ActorDetections]) -> NDArray[np.float64]:
         best = [found.pair_scores.max(0, initial=0) for found in prediction.frames.values()]
         return np.mean(best, axis=0)
 
@@ -82,7 +81,7 @@ class ActionScorer(Scorer[Sightings]):
 
 
 def _action_measures(
-    predictions: Sequence[Prediction[Sightings]], labels: ActionLabels
+    predictions: Sequence[Prediction[ActorDetections]], labels: ActionLabels
 ) -> dict[str, Measure]:
     """Frame mAP where there are boxes, and top-1 where there are actions."""
     frames = [
@@ -92,13 +91,13 @@ def _action_measures(
         if (things := [thing for thing in each.example.things_in(number) if thing.box])
     ]
 
-    def kind(found: Sightings, thing: Thing) -> Array:
+    def kind(found: ActorDetections, thing: Thing) -> Array:
         return found.scores * np.array([labels.objects[k] == thing.name for k in found.kinds], bool)
 
-    def action(found: Sightings, thing: Thing) -> Array:
+    def action(found: ActorDetections, thing: Thing) -> Array:
         return found.pair_scores @ np.array([name == thing.action for name in labels.actions])
 
-    def pair(found: Sightings, thing: Thing) -> Array:
+    def pair(found: ActorDetections, thing: Thing) -> Array:
         return action(found, thing) * (kind(found, thing) > 0)
 
     results = {
@@ -111,9 +110,9 @@ def _action_measures(
 
 
 def _frame_map(
-    frames: Sequence[tuple[list[Thing], Sightings]],
+    frames: Sequence[tuple[list[Thing], ActorDetections]],
     class_of: Callable[[Thing], str | None],
-    score: Callable[[Sightings, Thing], Array],
+    score: Callable[[ActorDetections, Thing], Array],
 ) -> Measure | None:
     classes = {name: thing for things, _ in frames for thing in things if (name := class_of(thing))}
 
@@ -129,7 +128,9 @@ def _frame_map(
     return mean_average_precision({name: rankings(name) for name in classes}, IOU)
 
 
-def _top1(predictions: Sequence[Prediction[Sightings]], labels: ActionLabels) -> Measure | None:
+def _top1(
+    predictions: Sequence[Prediction[ActorDetections]], labels: ActionLabels
+) -> Measure | None:
     """Of the data set's actions, the likeliest for the actor's best box over all frames."""
     actors = [
         (each, next((t for t in each.example.things or () if t.action), None))

@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.records import Detections
 from stream_hoi.errors import InputError
-from stream_hoi.pipeline.analyser import Analyser, run_together
-from stream_hoi.pipeline.brief import Brief
+from stream_hoi.pipeline.analysis import StageChain
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.setup import StreamSetup
+from stream_hoi.pipeline.stages.base import FrameState
 from stream_hoi.progress import console, track
 from stream_hoi.training.data.dataset import Example
 from stream_hoi.training.evaluation.metrics import Measure
 from stream_hoi.training.evaluation.scorer import D, Prediction, Scorer
-from stream_hoi.video.frame import Frame
 from stream_hoi.video.source import open_source
 from stream_hoi.video.timeline import RateLimit
 
@@ -25,11 +24,10 @@ def evaluate(engine: Engine, scorer: Scorer[D], options: Options) -> dict[str, M
     dataset, examples, options = scorer.dataset, scorer.examples(), scorer.ask(options)
     _check_files(examples)
     console.print(f"Measuring {len(examples)} of {len(dataset.examples)} examples")
-    brief, predictions = Brief.of(engine, options), []
+    setup, predictions = StreamSetup.of(engine, options), []
     for example in track(examples, dataset.name):
         frames = {
-            frame.index: scorer.decode(example, frame, found, brief)
-            for frame, found in _detections(example, brief)
+            state.frame.index: scorer.decode(example, state) for state in _analyse(example, setup)
         }
         predictions.append(Prediction(example, frames))
     return scorer.measure(predictions)
@@ -43,14 +41,14 @@ def _check_files(examples: Sequence[Example]) -> None:
         )
 
 
-def _detections(example: Example, brief: Brief) -> Iterator[tuple[Frame, Detections]]:
-    analyser, rate = Analyser(), RateLimit(brief.options.fps)
+def _analyse(example: Example, setup: StreamSetup) -> Iterator[FrameState]:
+    stages, rate = StageChain(), RateLimit(setup.options.fps)
     annotated = {triplet.frame for triplet in example.triplets or ()} | set(example.frames)
     source, last = open_source(example.path), -1
     # Annotations count frames from the start of the file, which a seek would lose.
     for frame in source if annotated else source.between(example.start, example.end):
         if frame.index in annotated or (rate.admits(frame.time) and not example.frames):
             last = frame.index
-            yield frame, run_together(brief.engine, [analyser.analyse(frame, brief)])[0]
+            yield stages.analyse(frame, setup)
     if last < max(annotated, default=0):
         raise InputError(f"{example.path} ends before the frames that are labelled.")

@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.boxes import enclosing, pairwise_iou
-from stream_hoi.engine.records import Detections
 from stream_hoi.errors import InputError
-from stream_hoi.pipeline.brief import Brief
 from stream_hoi.pipeline.candidates import Candidates, rank
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.stages.base import FrameState
 from stream_hoi.queries import MAX_QUERIES, Query
 from stream_hoi.results import MAX_CANDIDATES
 from stream_hoi.training.data.dataset import Example, Triplet
@@ -25,7 +24,6 @@ from stream_hoi.training.evaluation.metrics import (
     mean_average_precision,
 )
 from stream_hoi.training.evaluation.scorer import Prediction, Scorer
-from stream_hoi.video.frame import Frame
 
 Match = Literal["phrase", "relation"]
 PAPER_IOU = 0.3
@@ -62,8 +60,8 @@ class InteractionScorer(Scorer[Candidates]):
             )
         return replace(options, queries=self.dataset.queries)
 
-    def decode(self, example: Example, frame: Frame, found: Detections, brief: Brief) -> Candidates:
-        return rank(found, brief.asked, floor=0, limit=None)
+    def decode(self, example: Example, state: FrameState) -> Candidates:
+        return rank(state.detections, state.setup.queries, floor=0, limit=None)
 
     def measure(self, predictions: Sequence[Prediction[Candidates]]) -> dict[str, Measure]:
         queries, results = self.dataset.queries, {}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream_hoi.boxes import pairwise_iou
 from stream_hoi.model.config import ActionLabels
-from stream_hoi.pipeline.actors import Sightings
+from stream_hoi.pipeline.actors import ActorDetections
 from stream_hoi.pipeline.masks import segment
 from stream_hoi.training.data.dataset import Thing
 from stream_hoi.training.evaluation.metrics import Measure
@@ -30,7 +30,9 @@ class MaskMetrics:
         self._kinds: set[str] = set()
         self._overlaps: list[tuple[float, float]] = []
 
-    def add(self, frame: Frame, found: Sightings, people: NDArray, things: Sequence[Thing]) -> None:
+    def add(
+        self, frame: Frame, found: ActorDetections, people: NDArray, things: Sequence[Thing]
+    ) -> None:
         if not things or not all(thing.outline for thing in things):
             return
         self._kinds |= {thing.name for thing in things}

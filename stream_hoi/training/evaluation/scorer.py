@@ -8,12 +8,10 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_hoi.engine.records import Detections
-from stream_hoi.pipeline.brief import Brief
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.stages.base import FrameState
 from stream_hoi.training.data.dataset import Dataset, Example
 from stream_hoi.training.evaluation.metrics import Measure
-from stream_hoi.video.frame import Frame
 
 D = TypeVar("D")
 """One frame's detections, in the form that a task measures."""
@@ -45,7 +43,7 @@ class Scorer(ABC, Generic[D]):
         """The options with the queries that an engine has to answer."""
 
     @abstractmethod
-    def decode(self, example: Example, frame: Frame, found: Detections, brief: Brief) -> D:
+    def decode(self, example: Example, state: FrameState) -> D:
         """An engine's outputs for a frame, in the form that is measured."""
 
     @abstractmethod

@@ -16,7 +16,6 @@ from torch import Tensor
 from stream_hoi.engine.regions import region_identity
 from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged
-from stream_hoi.grid import FLOW
 from stream_hoi.model.regions import Regions
 from stream_hoi.model.store import FrozenWeights
 from stream_hoi.progress import console, step, track
@@ -29,7 +28,7 @@ from stream_hoi.training.features.extraction import (
     LocalExtractor,
     sample_frames,
 )
-from stream_hoi.video.flow import optical_flow
+from stream_hoi.video.flow import FLOW, optical_flow
 
 _AT_ONCE = 64  # Examples of one long video.
 

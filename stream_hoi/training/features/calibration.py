@@ -11,11 +11,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from stream_hoi.engine.encoder import token_ids
 from stream_hoi.engine.regions import region_identity
-from stream_hoi.engine.tokens import token_ids
 from stream_hoi.files import cache_folder, fingerprint, staged, stamp
 from stream_hoi.model.backbones.base import ImageTower
 from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.patches import Patches
 from stream_hoi.model.regions import MASK_CELLS, RegionFinder, default_nouns
 from stream_hoi.model.store import FrozenWeights
 from stream_hoi.progress import track
@@ -59,7 +60,7 @@ def _calibrate(
     with input_ranges(tower) as ranges:
         for example in track([e for e in examples if _has_masks(e)][:IMAGES], "Calibrating"):
             (frame,) = open_source(example.path)
-            patches = frame.patches()
+            patches = Patches.of(frame.scaled(tower.spec.canvas), tower.spec)
             pixels, positions = torch.tensor(patches.pixels), torch.tensor(patches.positions)
             tokens, _ = tower(pixels[None], positions[None])
             features.append(tokens.features[0])

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from stream_hoi.errors import InputError
+from stream_hoi.model.patches import Patches
 from stream_hoi.model.regions import RegionEncoder, Regions
 from stream_hoi.model.store import FrozenWeights
 from stream_hoi.training.corpus import Corpus
@@ -20,7 +21,8 @@ class _LiveClip(Clip):
     encoder: RegionEncoder
 
     def regions(self) -> Regions:
-        frames = [frame.patches() for frame in sample_frames(self.example)]
+        spec = self.encoder.finder.spec
+        frames = [Patches.of(f.scaled(spec.canvas), spec) for f in sample_frames(self.example)]
         device = self.encoder.finder.nouns.device
         columns = zip(*((frame.pixels, frame.positions) for frame in frames), strict=True)
         return self.encoder(*(torch.tensor(np.stack(c), device=device) for c in columns))

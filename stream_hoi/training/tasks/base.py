@@ -8,7 +8,7 @@ from typing import ClassVar, Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
-from stream_hoi.engine.pytorch import best_device
+from stream_hoi.engine.runtimes.pytorch import best_device
 from stream_hoi.model.store import FrozenWeights, Model
 from stream_hoi.training.corpus import Corpus
 from stream_hoi.training.data.dataset import Dataset

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stream_hoi import english
-from stream_hoi.engine.tokens import tokenize
+from stream_hoi.engine.encoder import tokenize
 from stream_hoi.model.backbones.base import Backbone
 from stream_hoi.model.phrases import Phrases, embed_phrases, noun_likeness, verb_likeness
 from stream_hoi.queries import Query

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from stream_hoi.grid import FLOW
 from stream_hoi.model import geometry
 from stream_hoi.model.backbones.spec import BackboneSpec
 from stream_hoi.model.heads.actions.proposals import Proposals, Proposer
 from stream_hoi.model.heads.human_guided import BINS, pool_boxes
 from stream_hoi.model.heads.layers import SharedDropout, Standardise
 from stream_hoi.model.regions import PEOPLE, Regions, best_distinct, take
+from stream_hoi.video.flow import FLOW
 
 WIDTH = 192
 """Of what a stream says about a box, after its own fully connected layer."""

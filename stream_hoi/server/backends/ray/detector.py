@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from stream_hoi.cluster.worker import installed_version
 from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged, stamp
-from stream_hoi.pipeline.interface import Remote, Results
+from stream_hoi.pipeline.base import RemoteDetector, Results
 from stream_hoi.pipeline.options import Options
 from stream_hoi.progress import console
 from stream_hoi.results import FrameResult
@@ -23,7 +23,7 @@ from stream_hoi.video.upload import chunks
 _JSON = TypeAdapter(FrameResult)
 
 
-class RayDetector(Remote):
+class RayDetector(RemoteDetector):
     """The detector behind `detect --ray`, which analyses each file on one worker.
 
     A file's results are given once all are in the cache, so a lost worker repeats none of them.

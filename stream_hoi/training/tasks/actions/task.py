@@ -7,12 +7,12 @@ from pathlib import Path
 
 from torch import Tensor
 
-from stream_hoi.engine.records import Actors
+from stream_hoi.engine.graphs import ActionScores
 from stream_hoi.errors import InputError
 from stream_hoi.model.config import ActionConfig, ActionLabels
 from stream_hoi.model.heads.actions.head import ActionHead
 from stream_hoi.model.store import FrozenWeights, Model
-from stream_hoi.pipeline.actors import IDLE, Sightings, sight
+from stream_hoi.pipeline.actors import IDLE, ActorDetections, select_actors
 from stream_hoi.queries import Query
 from stream_hoi.training.corpus import Corpus
 from stream_hoi.training.data.actors import read_actors
@@ -28,7 +28,7 @@ from stream_hoi.training.tasks.base import Task
 from stream_hoi.training.tasks.lexicon import ANY_VERB, Lexicon
 
 
-class ActionTask(Task[ActionHead, Sightings]):
+class ActionTask(Task[ActionHead, ActorDetections]):
     """Trains a new action head. The parent's interaction head is kept."""
 
     NEEDS_PARENT = True
@@ -68,14 +68,14 @@ class ActionTask(Task[ActionHead, Sightings]):
     def validation_sets(self, held_out: Corpus) -> list[CachedDataset]:
         return [part for part in held_out.parts if part.dataset.queries]
 
-    def predict(self, head: ActionHead, part: CachedDataset) -> list[Prediction[Sightings]]:
+    def predict(self, head: ActionHead, part: CachedDataset) -> list[Prediction[ActorDetections]]:
         predictions = []
         for clip in part.clips:
             batch = collate([clip], None, self.device)
             flow, numbers = batch.motion()
             outputs = head(batch.regions, flow)
-            frames = starmap(Actors, zip(*(o.cpu().numpy() for o in outputs), strict=True))
-            found = (sight(actors, clip.size) for actors in frames)
+            frames = starmap(ActionScores, zip(*(o.cpu().numpy() for o in outputs), strict=True))
+            found = (select_actors(actors, clip.size) for actors in frames)
             predictions.append(Prediction(clip.example, dict(zip(numbers, found, strict=True))))
         return predictions
 

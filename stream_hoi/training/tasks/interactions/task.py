@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from itertools import starmap
 from pathlib import Path
 
 from torch import Tensor
 
-from stream_hoi.engine.records import Detections, EncodedQueries
+from stream_hoi.engine.encoder import EncodedQueries
+from stream_hoi.engine.graphs import Detections, unstack
 from stream_hoi.errors import InputError
 from stream_hoi.model.config import ModelConfig
 from stream_hoi.model.heads.base import Head, TableKeys
-from stream_hoi.model.network import detect
+from stream_hoi.model.networks import detect
 from stream_hoi.model.store import FrozenWeights, Model
 from stream_hoi.pipeline.candidates import Candidates, in_pixels, rank
 from stream_hoi.progress import console
@@ -116,7 +116,8 @@ class InteractionTask(Task[Head, Candidates]):
         for clip in part.clips:
             batch = collate([clip], head.design.window, self.device)
             outputs = detect(head, batch.regions, head.entry(batch.scenes), batch.visible, vectors)
-            frames = starmap(Detections, zip(*(o.cpu().numpy() for o in outputs), strict=True))
+            arrays = {name: values.cpu().numpy() for name, values in outputs.items()}
+            frames = (Detections(**row) for row in unstack(arrays))
             ranked = (rank(in_pixels(found, clip.size), asked, 0, limit) for found in frames)
             predictions.append(Prediction(clip.example, dict(enumerate(ranked))))
         return predictions

@@ -1,25 +1,28 @@
 """Which patches are encoded again. `test_detector` holds the detections against `exact`."""
 
-import av
 import numpy as np
 import pytest
 
 import media
-from stream_hoi.engine.records import Detections, Kept
-from stream_hoi.grid import NO_PATCH
-from stream_hoi.pipeline.reuse import CHANGE, TURNOVER, TokenMemory, vanished
-from stream_hoi.video.frame import Frame, Patches
+from engines import frame
+from stream_hoi.engine.graphs import Detections, KVCache
+from stream_hoi.model.backbones.spec import OWLVIT
+from stream_hoi.model.patches import NO_PATCH, Patches
+from stream_hoi.pipeline.stages.token_cache import CHANGE, TURNOVER, TokenCache, vanished
 
 ROOM = media.photograph((768, 432))
 ALL = 14 * 24
 
 
+def patches_of(picture):
+    return Patches.of(frame(picture).scaled(OWLVIT.canvas), OWLVIT)
+
+
 def encoded(pictures):
     """For each picture: the positions encoded, and how far each patch's stand-in is from it."""
-    memory = TokenMemory()
+    memory = TokenCache(OWLVIT)
     for picture in pictures:
-        pixels = av.VideoFrame.from_ndarray(picture.clip(0, 255).astype(np.uint8), "rgb24")
-        patches = Frame(0, 0, pixels).patches()
+        patches = patches_of(picture.clip(0, 255).astype(np.uint8))
         changed, kept = memory.split(patches)
         error = 0
         if kept:
@@ -27,7 +30,7 @@ def encoded(pictures):
             assert sorted([*kept.positions[reused], *changed.positions]) == [*patches.positions]
             error = np.abs(kept.tokens[:, 0] - patches.pixels.mean(1))[reused].max()
         means = changed.pixels.mean(1, keepdims=True)
-        memory.add(Kept(means[None, None].copy(), means, changed.positions))
+        memory.add(KVCache(means[None, None].copy(), means, changed.positions))
         yield set(changed.positions.tolist()), error
 
 
@@ -44,13 +47,13 @@ def test_a_still_picture_is_renewed_a_little_at_a_time():
 
 def test_three_of_four_still_frames_may_rest_but_no_changed_one():
     def runs(picture):
-        patches = Frame(0, 0, av.VideoFrame.from_ndarray(picture, "rgb24")).patches()
-        if parts := memory.split(patches, may_rest=True):
+        patches = patches_of(picture)
+        if parts := memory.split(patches, may_skip=True):
             rows = np.zeros((len(parts[0].positions), 1))
-            memory.add(Kept(rows[None, None], rows, parts[0].positions))
+            memory.add(KVCache(rows[None, None], rows, parts[0].positions))
         return parts is not None
 
-    memory = TokenMemory()
+    memory = TokenCache(OWLVIT)
     assert list(map(runs, [ROOM] * 6 + [255 - ROOM])) == [
         True,
         False,
@@ -100,10 +103,10 @@ def test_an_object_that_vanishes_has_its_patches_encoded_again():
 
     def encode(parts):
         rows = np.zeros((len(parts[0].positions), 1))
-        memory.add(Kept(rows[None, None], rows, parts[0].positions))
+        memory.add(KVCache(rows[None, None], rows, parts[0].positions))
         return set(parts[0].positions.tolist())
 
-    memory, patches = TokenMemory(), Patches.of(ROOM)
+    memory, patches = TokenCache(OWLVIT), patches_of(ROOM)
     encode(memory.split(patches))
     encode(memory.split(patches))
     assert memory.recheck(vanished(seen(0.8, 0.2), seen(0.6, 0.0))) is None

@@ -1,16 +1,21 @@
 """A second, closer look at distant people, whose cup or phone is smaller than a patch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from stream_hoi.boxes import Array, inside, pairwise_iou
-from stream_hoi.engine.records import Detections, EncodedQueries, Floats
-from stream_hoi.grid import PATCH
-from stream_hoi.video.frame import Frame, Patches
+from stream_hoi.engine.encoder import EncodedQueries
+from stream_hoi.engine.graphs import DETECTOR, Detections, DetectorAnswer, DetectorRequest
+from stream_hoi.engine.manifest import Manifest
+from stream_hoi.engine.runtimes.base import Floats
+from stream_hoi.model.patches import Patches
+from stream_hoi.pipeline.stages.base import FrameState, Stage
+from stream_hoi.video.frame import Frame
 
-SIDE = 12 * PATCH
+SIDE = 384
 """Pixels that the upper body is scaled to. A look costs about as much as 40% of a frame."""
 
 INTERVAL = 0.5
@@ -48,14 +53,43 @@ class Crop:
     top: int
     side: int
 
-    def patches(self, frame: Frame) -> Patches:
+    def pixels(self, frame: Frame) -> np.ndarray:
         pixels = frame.pixels[self.top : self.top + self.side, self.left : self.left + self.side]
         how = cv2.INTER_AREA if self.side > SIDE else cv2.INTER_CUBIC
-        return Patches.of(cv2.resize(pixels, (SIDE, SIDE), interpolation=how))
+        return cv2.resize(pixels, (SIDE, SIDE), interpolation=how)
+
+
+class SecondLookStage(Stage[DetectorRequest, DetectorAnswer]):
+    """Runs the detector again on one distant person's upper body, a few times a second."""
+
+    graph = DETECTOR
+
+    def __init__(self, manifest: Manifest) -> None:
+        super().__init__(manifest)
+        self._looks = SecondLooks(manifest.size)
+
+    def requests(self, state: FrameState) -> Sequence[DetectorRequest]:
+        self._crop = self._looks.due(state.frame, state.detections)
+        if self._crop is None:
+            return self.receive(state, [])
+        config = self.manifest.config
+        patches = Patches.of(self._crop.pixels(state.frame), config.backbone)
+        hidden = np.zeros(config.design.window.entries, np.float32)
+        window = np.zeros((len(hidden), self.manifest.entry_width), np.float32)
+        return [DetectorRequest(patches, window, hidden, state.setup.queries)]
+
+    def receive(
+        self, state: FrameState, answers: Sequence[DetectorAnswer]
+    ) -> Sequence[DetectorRequest]:
+        queries = state.setup.queries
+        if self._crop:
+            self._looks.add(state.frame.time, self._crop, answers[0].detections, queries)
+        state.detections = self._looks.merge(state.frame, state.detections, queries)
+        return []
 
 
 class SecondLooks:
-    """Takes and gives detections in pixels. What a look found moves along with its person."""
+    """One stream's recent looks, in pixels. What a look found moves along with its person."""
 
     def __init__(self, canvas: int) -> None:
         self._canvas = canvas

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from stream_hoi.engine import cuda, plan
-from stream_hoi.engine.cuda import Capability
+from stream_hoi.engine.runtimes import cuda, plan
+from stream_hoi.engine.runtimes.cuda import Capability
 
 log = logging.getLogger(__name__)
 

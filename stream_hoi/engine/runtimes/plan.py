@@ -5,12 +5,15 @@ from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from stream_hoi.engine import cuda
-from stream_hoi.engine.manifest import MAX_BATCH_QUERIES, Profile
+from stream_hoi.engine.manifest import MAX_BATCH_QUERIES, Manifest
+from stream_hoi.engine.runtimes import cuda
 from stream_hoi.errors import EngineError
-from stream_hoi.grid import GRID, MIN_ROWS, PATCH
+from stream_hoi.model.patches import MIN_ROWS
+
+if TYPE_CHECKING:
+    from onnx import ModelProto, ValueInfoProto
 
 RTX = "tensorrt_rtx"
 _LIBRARIES = ("tensorrt", RTX)
@@ -54,7 +57,7 @@ def logger(trt: Any) -> Any:
     return Recorder()
 
 
-def compile_plan(graph: bytes, output: Path, profile: Profile) -> None:
+def compile_plan(graph: "ModelProto", output: Path, built: Manifest) -> None:
     """The plan's precision is the graph's own."""
     trt = library()
     if trt.__name__ != RTX and cuda.gpu_name() is None:
@@ -68,12 +71,12 @@ def compile_plan(graph: bytes, output: Path, profile: Profile) -> None:
     typed = getattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
     network = builder.create_network(0 if typed is None else 1 << int(typed))
     parser = trt.OnnxParser(network, log)
-    if not parser.parse(graph):
+    if not parser.parse(graph.SerializeToString()):
         raise EngineError(f"TensorRT cannot read the graph: {parser.get_error(0)}")
 
     shapes = builder.create_optimization_profile()
-    for tensor in map(network.get_input, range(network.num_inputs)):
-        shapes.set_shape(tensor.name, *_bounds(tensor.name, tuple(tensor.shape), profile))
+    for tensor in graph.graph.input:
+        shapes.set_shape(tensor.name, *_bounds(tensor, built))
     config = builder.create_builder_config()
     config.add_optimization_profile(shapes)
     if (plan := builder.build_serialized_network(network, config)) is None:
@@ -81,13 +84,16 @@ def compile_plan(graph: bytes, output: Path, profile: Profile) -> None:
     output.write_bytes(plan)
 
 
-def _bounds(name: str, shape: tuple[int, ...], profile: Profile) -> list[tuple[int, ...]]:
+def _bounds(tensor: "ValueInfoProto", built: Manifest) -> list[tuple[int, ...]]:
     """An input's smallest, usual and largest shape. The usual frame is 16:9."""
-    side = min(GRID, profile.size // PATCH)
-    batches = (1, max(1, profile.max_batch // 2), profile.max_batch)
-    patches = (MIN_ROWS * side, -(-side * 9 // 16) * side, side * side)
-    axes = [(1, _USUAL_QUERIES, MAX_BATCH_QUERIES)] if name == "queries" else [batches, patches]
+    side, most = built.size // built.config.backbone.patch, built.profile.max_batch
+    dynamic = {
+        "batch": (1, max(1, most // 2), most),
+        "patches": (MIN_ROWS * side, -(-side * 9 // 16) * side, side * side),
+        "queries": (1, _USUAL_QUERIES, MAX_BATCH_QUERIES),
+    }
+    axes = tensor.type.tensor_type.shape.dim
     return [
-        tuple(axes[axis][bound] if size < 0 else size for axis, size in enumerate(shape))
+        tuple(dynamic[axis.dim_param][bound] if axis.dim_param else axis.dim_value for axis in axes)
         for bound in range(3)
     ]

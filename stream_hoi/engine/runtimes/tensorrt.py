@@ -8,18 +8,18 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from stream_hoi.engine import cuda, plan
-from stream_hoi.engine.compatibility import tensorrt_problem
 from stream_hoi.engine.manifest import Manifest, rebuild
+from stream_hoi.engine.runtimes import cuda, plan
+from stream_hoi.engine.runtimes.base import GPU_LANES, Runtime, Tensors
+from stream_hoi.engine.runtimes.compatibility import tensorrt_problem
 from stream_hoi.errors import EngineError
 from stream_hoi.files import cache_folder, fingerprint, staged
 
-LANES = 2
-"""While one batch runs, the next is copied in and queued, so the GPU does not wait for Python."""
 
-
-class TensorRtRuntime:
+class TensorRtRuntime(Runtime):
     """A loaded plan. Its device memory is freed when it is dropped, on whichever thread."""
+
+    lanes = GPU_LANES
 
     def __init__(self, path: Path, built: Manifest) -> None:
         cuda.require_gpu(f"The plan {path}")
@@ -48,7 +48,7 @@ class TensorRtRuntime:
             if name == plan.RTX:
                 self._kernels = _KernelCache(trt, engine, built, path)
                 settings.append(self._kernels.config)
-            for _ in range(LANES):
+            for _ in range(self.lanes):
                 context = engine.create_execution_context(*settings)
                 self._idle.put(_Lane(trt, engine, context, self._device))
 
@@ -57,7 +57,7 @@ class TensorRtRuntime:
         """In the plan's own order, which TensorRT does not promise to be the graph's."""
         return self._output_names
 
-    def __call__(self, inputs: Mapping[str, NDArray], outputs: Sequence[str]) -> dict[str, NDArray]:
+    def __call__(self, inputs: Mapping[str, NDArray], outputs: Sequence[str]) -> Tensors:
         """Only the outputs that are named are copied from the device."""
         if missing := [name for name in outputs if name not in self._output_names]:
             raise EngineError(f"The plan has no output {', '.join(missing)}. Build it again.")
@@ -104,7 +104,7 @@ class _Lane:
         self._inputs = buffers(trt.TensorIOMode.INPUT)
         self._outputs = buffers(trt.TensorIOMode.OUTPUT)
 
-    def run(self, inputs: Mapping[str, NDArray], outputs: Sequence[str]) -> dict[str, NDArray]:
+    def run(self, inputs: Mapping[str, NDArray], outputs: Sequence[str]) -> Tensors:
         context = self._context
         for name, buffer in self._inputs.items():
             values = inputs[name]

@@ -24,7 +24,9 @@ Watcher = Callable[[Frame, FrameResult], None]
 Pixels = NDArray[np.uint8]
 
 
-class Detects(ABC):
+class BaseDetector(ABC):
+    """The interface that `Detector` and `Client` share: sources in, results out."""
+
     concurrency = 1
     """How many files it pays to analyse at once."""
 
@@ -94,7 +96,7 @@ class Detects(ABC):
         self.close()
 
 
-class Remote(Detects):
+class RemoteDetector(BaseDetector):
     """Detection in another process. Video is sent still compressed."""
 
     def _analyse(self, source: Container, options: Options, watch: Watcher | None) -> Results:

@@ -1,12 +1,13 @@
-"""A stream's options, worked out for one engine."""
+"""A stream's options, resolved for one engine."""
 
 from dataclasses import dataclass
 from typing import Self
 
+from stream_hoi.engine.encoder import EncodedQueries
 from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.records import EncodedQueries
+from stream_hoi.engine.graphs import ACTIONS
 from stream_hoi.errors import InputError
-from stream_hoi.pipeline.actors import Asked, require_actions, resolve
+from stream_hoi.pipeline.actors import ActionClasses, require_actions, resolve
 from stream_hoi.pipeline.options import Options, Rule
 from stream_hoi.queries import ActionQuery, Query
 
@@ -14,23 +15,26 @@ _USUAL = Rule()
 
 
 @dataclass(frozen=True, eq=False)
-class Brief:
-    """Making one is slow and can be refused. Handing it to a running stream is neither."""
+class StreamSetup:
+    """A stream's engine and options, with its queries encoded and its thresholds settled.
+
+    Making one is slow and can be refused. Handing it to a running stream is neither.
+    """
 
     engine: Engine
     options: Options
-    asked: EncodedQueries
-    actions: dict[ActionQuery, Asked]
+    queries: EncodedQueries
+    actions: dict[ActionQuery, ActionClasses]
 
     @classmethod
     def of(cls, engine: Engine, options: Options) -> Self:
         actions = {}
         if options.needs_actors:
-            head = require_actions(engine.manifest.card)
+            head = require_actions(engine.manifest.config)
             if options.relationships and not head.labels.predicates:
                 raise InputError("This model's action head was not trained on relationships.")
             actions = {query: resolve(query, head) for query in options.actions}
-            engine.action_runtime()
+            engine.runtimes[ACTIONS.name].compile()
         return cls(engine, options, engine.encode(options.queries), actions)
 
     def rule(self, query: Query | ActionQuery) -> Rule:
@@ -46,5 +50,7 @@ class Brief:
         return self.threshold(query) or self._calibrated(query), self.rule(query).min_duration
 
     def _calibrated(self, query: Query | ActionQuery) -> float:
-        card = self.engine.manifest.card
-        return require_actions(card).threshold if isinstance(query, ActionQuery) else card.threshold
+        config = self.engine.manifest.config
+        if isinstance(query, ActionQuery):
+            return require_actions(config).threshold
+        return config.threshold

@@ -1,0 +1,184 @@
+"""Runs graphs on the CPU with OpenVINO."""
+
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from queue import SimpleQueue
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_hoi.engine.manifest import LOW_PRECISION_END
+from stream_hoi.engine.runtimes.base import MAX_CPU_LANES, Runtime, Tensors
+
+# Importing OpenVINO reports usage to its makers, unless its telemetry package cannot be imported.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+import openvino as ov  # noqa: E402
+
+_PRECISION = "INFERENCE_PRECISION_HINT"
+
+Lane = list["_Subgraph"]
+"""The buffers for one run at a time of all of a graph."""
+
+
+@cache
+def core() -> ov.Core:
+    return ov.Core()
+
+
+class OpenVinoRuntime(Runtime):
+    """It holds the graph from the start, so the file may be replaced while it runs.
+
+    Several streams are served faster by a share of the cores each than by all of them in turn.
+    OpenVINO fixes the shares as it compiles, so it compiles once for one stream and once for more.
+    """
+
+    def __init__(self, graph: Path | ov.Model, threads: int = 0) -> None:
+        """With no number of `threads` it uses every core."""
+        model = core().read_model(graph) if isinstance(graph, Path) else graph
+        self.lanes = min(core().get_property("CPU", "RANGE_FOR_STREAMS")[1], MAX_CPU_LANES)
+        self._output_names = tuple(port.any_name for port in model.outputs)
+        self._parts = _split_by_precision(model)
+        self._settings = {"ENABLE_CPU_PINNING": False, "INFERENCE_NUM_THREADS": threads}
+        self._shares = 1
+        self._idle: dict[int, SimpleQueue[Lane]] = {}
+        self._compiling = threading.Lock()
+
+    def __call__(self, inputs: Mapping[str, NDArray], outputs: Sequence[str]) -> Tensors:
+        values, idle = dict(inputs), self._idle_lanes()
+        lane = idle.get()
+        try:
+            for subgraph in lane:
+                values |= subgraph.run(values)
+            return {name: values[name].copy() for name in outputs}
+        finally:
+            idle.put(lane)
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return self._output_names
+
+    def compile(self) -> None:
+        self._idle_lanes()
+
+    def expect_streams(self, count: int) -> None:
+        self._shares = self.lanes if count > 1 else 1
+
+    def _idle_lanes(self) -> SimpleQueue[Lane]:
+        with self._compiling:
+            if (shares := self._shares) not in self._idle:
+                settings = self._settings | {"NUM_STREAMS": shares}
+                compiled = [
+                    (part, core().compile_model(part, "CPU", settings | {_PRECISION: hint}))
+                    for part, hint in self._parts
+                ]
+                self._idle[shares] = SimpleQueue()
+                for _ in range(shares):
+                    self._idle[shares].put([_Subgraph(*each) for each in compiled])
+            return self._idle[shares]
+
+
+class _Subgraph:
+    """An inference request for the part of a graph that has one precision."""
+
+    def __init__(self, graph: ov.Model, compiled: ov.CompiledModel) -> None:
+        self._inputs = {port.any_name: port.element_type for port in graph.inputs}
+        self._outputs = [port.names for port in graph.outputs]
+        self._request = compiled.create_infer_request()
+
+    def run(self, values: Mapping[str, NDArray]) -> Tensors:
+        """The arrays returned are overwritten by the next run."""
+        inputs = [_shared(values[name], kind) for name, kind in self._inputs.items()]
+        outputs = self._request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+        return {
+            name: value
+            for names, value in zip(self._outputs, outputs, strict=True)
+            for name in names
+        }
+
+
+def _shared(values: NDArray, kind: ov.Type) -> NDArray | ov.Tensor:
+    """NumPy has no bfloat16, so its bits travel as float16. OpenVINO would copy them."""
+    return ov.Tensor(values, ov.Shape(values.shape), kind) if kind == ov.Type.bf16 else values
+
+
+def _split_by_precision(graph: ov.Model) -> list[tuple[ov.Model, str]]:
+    """The backbone in bfloat16 and the head in float32, on a processor that has both.
+
+    OpenVINO takes one float precision for a whole graph, so two precisions need two graphs.
+    """
+    ports = (port for node in graph.get_ops() for port in node.outputs())
+    end = next((port for port in ports if LOW_PRECISION_END in port.names), None)
+    if end is None or "BF16" not in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        return [(graph, "f32")]
+    handover = ov.opset13.parameter(end.partial_shape, end.element_type, name=LOW_PRECISION_END)
+    for consumer in end.get_target_inputs():
+        consumer.replace_source_output(handover.output(0))
+    late = [result for result in graph.get_results() if handover in _parameters([result])]
+    early = [ov.opset13.result(end), *(r for r in graph.get_results() if r not in late)]
+    return [
+        (_without_float16(ov.Model(early, _parameters(early))), "bf16"),
+        (ov.Model(late, _parameters(late)), "f32"),
+    ]
+
+
+def _without_float16(graph: ov.Model) -> ov.Model:
+    """Cached keys and values only ever go back into this graph, so they need not be converted."""
+    for parameter in graph.get_parameters():
+        if parameter.element_type == ov.Type.f16:
+            parameter.set_element_type(ov.Type.bf16)
+    for result in graph.get_results():
+        if result.get_element_type() == ov.Type.f16:
+            result.input_value(0).get_node().set_attribute("destination_type", "bf16")
+    graph.validate_nodes_and_infer_types()
+    return graph
+
+
+def _parameters(results: list[ov.op.Result]) -> list[ov.op.Parameter]:
+    """The graph inputs that the results depend on."""
+    seen: dict[str, ov.Node] = {}
+    waiting: list[ov.Node] = list(results)
+    while waiting:
+        if (node := waiting.pop()).name not in seen:
+            seen[node.name] = node
+            waiting.extend(port.get_node() for port in node.input_values())
+    return [node for node in seen.values() if isinstance(node, ov.op.Parameter)]
+
+
+def convert_to_ir(graph: bytes, output: Path) -> None:
+    """Write an ONNX graph in OpenVINO's own format: `output` and a `.bin` beside it."""
+    ov.save_model(core().read_model(graph), output, compress_to_fp16=False)
+
+
+def read_without_saturation(file: Path) -> ov.Model:
+    """Read a graph whose weights may use all 8 bits, halving them where sums would overflow."""
+    graph, ops = core().read_model(file), ov.opset13
+    if not _saturates():
+        return graph
+    for node in graph.get_ops():
+        if isinstance(node, ov.op.Constant) and node.get_element_type() == ov.Type.i8:
+            weights = node.get_data()
+            if weights.max() > 64 or weights.min() < -64:
+                (widened,) = (port.get_node() for port in node.output(0).get_target_inputs())
+                (scaled,) = (port.get_node() for port in widened.output(0).get_target_inputs())
+                steps = scaled.input_value(1).get_node()
+                ov.utils.replace_node(node, ops.constant(np.round(weights / 2).astype(np.int8)))
+                scaled.input(1).replace_source_output(ops.constant(2 * steps.get_data()).output(0))
+    return graph
+
+
+@cache
+def _saturates() -> bool:
+    """Whether this processor adds INT8 products in 16 bits, as those without VNNI do."""
+    ops, ones = ov.opset13, np.ones((1, 64, 64), np.float32)
+    source = ops.parameter(ones.shape, np.float32, name="ones")
+    bounds = 2 * [np.float32(0), np.float32(1)]
+    largest = ops.convert(ops.constant(np.full((64, 64), 127, np.int8)), np.float32)
+    weights = ops.multiply(largest, np.full((64, 1), 1 / 127, np.float32))
+    product = ops.matmul(ops.fake_quantize(source, *bounds, levels=256), weights, False, True)
+    product.output(0).set_names({"sums"})
+    sums = OpenVinoRuntime(ov.Model([product], [source]))({"ones": ones}, ["sums"])["sums"]
+    return not np.allclose(sums, 64, rtol=0.01)
