@@ -1,4 +1,4 @@
-"""What a user asks for: a verb and the object a person does it to."""
+"""What a user asks for, and how it is read from text."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,8 +27,26 @@ _USUAL_NAMES = {
 
 @dataclass(frozen=True, order=True)
 class Query:
+    """What to look for: an interaction of a person with an object, or an action of any actor."""
+
     verb: str
     object: str
+    actor: str = "person"
+    is_action: bool = False
+    """Whether its results have the actor's box alone. Its `object` is then empty."""
+
+    @classmethod
+    def action(cls, actor: str, verb: str) -> "Query":
+        return cls(verb, "", actor, is_action=True)
+
+    @classmethod
+    def parse_action(cls, text: str) -> "Query":
+        """Read `actor:action`, which results echo as it is."""
+        parts = [part.strip() for part in text.split(":")]
+        named = all(any(map(str.isalnum, part)) for part in parts)
+        if len(parts) != 2 or len(text) > MAX_QUERY_LENGTH or not named:
+            raise InputError(f"Write an action like 'dog:run', not {text[:40]!r}.")
+        return cls.action(*parts)
 
     @classmethod
     def parse(cls, text: str) -> "Query":
@@ -47,10 +65,17 @@ class Query:
         return cls(verb, noun)
 
     def __str__(self) -> str:
-        return f"{self.verb}:{self.object}"
+        return f"{self.actor}:{self.verb}" if self.is_action else f"{self.verb}:{self.object}"
 
     def canonical(self) -> "Query":
         """The spelling that the model sees: `Sitting_On:the Bed` is `sit on:bed`."""
+        if self.is_action:
+            actor, (head, *rest) = (
+                " ".join(english.words_of(self.actor)),
+                english.words_of(self.verb),
+            )
+            words = [english.infinitive(head), *(w for w in rest if w not in english.DETERMINERS)]
+            return Query.action(_USUAL_NAMES.get(actor, actor), " ".join(words))
         verb, noun = english.words_of(self.verb), english.words_of(self.object)
         named = [word for word in noun if word not in english.DETERMINERS] or noun
         return Query(english.infinitive(" ".join(verb)), " ".join(named))
@@ -58,33 +83,6 @@ class Query:
     def prompts(self) -> tuple[str, str]:
         """The texts that are embedded for the object and for the whole interaction."""
         return noun_prompt(self.object), f"a person {english.gerund(self.verb)} a {self.object}"
-
-
-@dataclass(frozen=True, order=True)
-class ActionQuery:
-    actor: str
-    action: str
-
-    @classmethod
-    def parse(cls, text: str) -> "ActionQuery":
-        """Read `actor:action`, which results echo as it is."""
-        parts = [part.strip() for part in text.split(":")]
-        if (
-            len(parts) != 2
-            or len(text) > MAX_QUERY_LENGTH
-            or not all(any(map(str.isalnum, p)) for p in parts)
-        ):
-            raise InputError(f"Write an action like 'dog:run', not {text[:40]!r}.")
-        return cls(*parts)
-
-    def __str__(self) -> str:
-        return f"{self.actor}:{self.action}"
-
-    def canonical(self) -> "ActionQuery":
-        """The spelling that the model knows: `Bike:Rolling` is `bicycle:roll`."""
-        actor, (verb, *rest) = " ".join(english.words_of(self.actor)), english.words_of(self.action)
-        action = [english.infinitive(verb), *(w for w in rest if w not in english.DETERMINERS)]
-        return ActionQuery(_USUAL_NAMES.get(actor, actor), " ".join(action))
 
 
 def noun_prompt(noun: str) -> str:
@@ -142,8 +140,8 @@ def parse_queries(queries: Iterable[str | Query] | str) -> tuple[Query, ...]:
     return tuple(dict.fromkeys(map(Query.parse, _texts(queries))))
 
 
-def parse_actions(actions: Iterable[str | ActionQuery] | str) -> tuple[ActionQuery, ...]:
-    return tuple(dict.fromkeys(map(ActionQuery.parse, _texts(actions))))
+def parse_actions(actions: Iterable[str | Query] | str) -> tuple[Query, ...]:
+    return tuple(dict.fromkeys(map(Query.parse_action, _texts(actions))))
 
 
 def _texts(queries: Iterable[object] | str) -> list[str]:

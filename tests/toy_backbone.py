@@ -59,7 +59,7 @@ class ToyImageTower(ImageTower):
         self.embed = nn.Linear(spec.patch_bytes, width)
         self.places = nn.Parameter(0.2 * torch.randn(spec.grid**2, width))
         self.layers = nn.ModuleList(Layer(width, spec.heads) for _ in range(spec.depth))
-        self.output_norm = nn.LayerNorm(width)
+        self.last_norm = nn.LayerNorm(width)
         self.predict = nn.Linear(width, 2 + spec.embedding_width + 1)
         steps = (torch.arange(spec.grid) + 0.5) / spec.grid
         self.centres = nn.Buffer(torch.cartesian_prod(steps, steps).flip(-1))
@@ -68,7 +68,7 @@ class ToyImageTower(ImageTower):
         cells = positions.clamp(min=0)
         tokens = self.embed(patches.to(self.places.dtype) / 128 - 1) + self.places[cells]
         tokens, attention = self.encode(nn.functional.pad(tokens, (0, 0, 1, 0)), positions, cache)
-        tokens = self.output_norm(tokens)
+        tokens = self.last_norm(tokens)
         scene, features = tokens[:, 0], tokens[:, 1:]
         sides, embeddings, offsets = self.predict(features).split(
             [2, self.spec.embedding_width, 1], dim=-1

@@ -13,7 +13,7 @@ from stream_hoi.engine.graphs import ActionScores
 from stream_hoi.engine.runtimes.base import Floats
 from stream_hoi.errors import InputError
 from stream_hoi.model.config import ActionConfig, ActionLabels, ModelConfig
-from stream_hoi.queries import ActionQuery
+from stream_hoi.queries import Query
 from stream_hoi.results import Relationship
 
 IDLE = "none"
@@ -78,10 +78,10 @@ def relate(found: ActorDetections, labels: ActionLabels, count: int) -> list[Rel
     ]
 
 
-def require_actions(card: ModelConfig) -> ActionConfig:
-    if card.actions is None:
+def require_actions(config: ModelConfig) -> ActionConfig:
+    if config.actions is None:
         raise InputError("This model has no action head. Train one with training/actions.toml.")
-    return card.actions
+    return config.actions
 
 
 @dataclass(frozen=True)
@@ -98,20 +98,20 @@ class ActionClasses:
         return round(float(found.scores[row] * actions[self.meant].sum() / whole), 4)
 
 
-def resolve(query: ActionQuery, card: ActionConfig) -> ActionClasses:
+def resolve(query: Query, config: ActionConfig) -> ActionClasses:
     """`person:walk` covers `walk dog` too.
 
     An actor that was never seen acting chooses only among the actions that have no object. Most of
     the others are about what is in the picture, and would leave it no probability.
     """
-    usual, labels = query.canonical(), card.labels
+    usual, labels = query.canonical(), config.labels
     kind, names = _index(usual.actor, labels.objects, "actor"), np.array(labels.actions)
-    meant = np.char.startswith(np.char.add(names, " "), f"{usual.action} ")
+    meant = np.char.startswith(np.char.add(names, " "), f"{usual.verb} ")
     if not meant.any():
-        _index(usual.action, [name for name in labels.actions if name != IDLE], "action")
+        _index(usual.verb, [name for name in labels.actions if name != IDLE], "action")
     seen = np.array([(kind, action) in labels.pairs for action in range(len(names))])
-    if card.design.objective in ("cartesian", "hierarchical") and not (meant & seen).any():
-        raise InputError(f"This {card.design.objective} head was never shown {query}.")
+    if config.design.objective in ("cartesian", "hierarchical") and not (meant & seen).any():
+        raise InputError(f"This {config.design.objective} head was never shown {query}.")
     plain = np.char.find(names, " ") < 0
     if (names[seen] == IDLE).all() and (meant & plain).any():
         return ActionClasses(kind, meant & plain, plain)

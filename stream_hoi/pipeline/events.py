@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Literal
 
-from stream_hoi.queries import ActionQuery, Query
+from stream_hoi.queries import Query
 from stream_hoi.results import Event
 
 HOLD = 0.5
@@ -15,10 +15,10 @@ HOLD = 0.5
 GRACE = 1.5
 """Seconds that it may score less than that before it ends."""
 
-Key = tuple[int, Query | ActionQuery]
+Key = tuple[int, Query]
 """A person's or an actor's track, and what they do."""
 
-Trigger = Callable[[Query | ActionQuery], tuple[float, float]]
+Trigger = Callable[[Query], tuple[float, float]]
 """The score that starts a query's event, and for how many seconds it must hold."""
 
 
@@ -105,6 +105,4 @@ class EventDetector:
 def _event(kind: Literal["start", "end"], key: Key, run: _Run) -> Event:
     (track, query), time = key, run.onsets[0].time if kind == "start" else run.last
     best = max(onset.best for onset in run.onsets)
-    if isinstance(query, ActionQuery):
-        return Event(kind, run.id or 0, query.action, "", time, track, best, query.actor)
-    return Event(kind, run.id or 0, query.verb, query.object, time, track, best)
+    return Event(kind, run.id or 0, query.verb, query.object, time, track, best, query.actor)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from stream_hoi.errors import InputError
-from stream_hoi.queries import ActionQuery, Query
+from stream_hoi.queries import Query
 from stream_hoi.results import MAX_CANDIDATES, Box
 
 MIN_DURATION = 0.3
@@ -42,12 +42,12 @@ class Options:
     """Raising it gives fewer and surer results. By default it is the model's calibrated one."""
     exact: bool = False
     """Turns off every shortcut that depends on earlier frames' pixels."""
-    actions: tuple[ActionQuery, ...] = ()
+    actions: tuple[Query, ...] = ()
     masks: bool = False
     """Gives each action a mask."""
     relationships: int = 0
     """How many of each frame's best relationships between any two objects to report."""
-    rules: Mapping[Query | ActionQuery, Rule] = field(default_factory=dict)
+    rules: Mapping[Query, Rule] = field(default_factory=dict)
 
     @property
     def needs_actors(self) -> bool:

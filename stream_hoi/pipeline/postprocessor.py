@@ -126,6 +126,6 @@ class PostProcessor:
             return segment(frame.pixels, seen.boxes[row], people) if setup.options.masks else None
 
         return [
-            Action(query.actor, query.action, score, box, track, mask(row))
+            Action(query.actor, query.verb, score, box, track, mask(row))
             for score, row, query, box, track in sorted(best, reverse=True)[:MAX_CANDIDATES]
         ]

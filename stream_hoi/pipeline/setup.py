@@ -9,7 +9,7 @@ from stream_hoi.engine.graphs import ACTIONS
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.actors import ActionClasses, require_actions, resolve
 from stream_hoi.pipeline.options import Options, Rule
-from stream_hoi.queries import ActionQuery, Query
+from stream_hoi.queries import Query
 
 _USUAL = Rule()
 
@@ -24,7 +24,7 @@ class StreamSetup:
     engine: Engine
     options: Options
     queries: EncodedQueries
-    actions: dict[ActionQuery, ActionClasses]
+    actions: dict[Query, ActionClasses]
 
     @classmethod
     def of(cls, engine: Engine, options: Options) -> Self:
@@ -37,20 +37,20 @@ class StreamSetup:
             engine.runtimes[ACTIONS.name].compile()
         return cls(engine, options, engine.encode(options.queries), actions)
 
-    def rule(self, query: Query | ActionQuery) -> Rule:
+    def rule(self, query: Query) -> Rule:
         return self.options.rules.get(query, _USUAL)
 
-    def threshold(self, query: Query | ActionQuery) -> float:
+    def threshold(self, query: Query) -> float:
         """The lowest score that is reported."""
         given = (self.rule(query).threshold, self.options.threshold, self._calibrated(query))
         return next(threshold for threshold in given if threshold is not None)
 
-    def trigger(self, query: Query | ActionQuery) -> tuple[float, float]:
+    def trigger(self, query: Query) -> tuple[float, float]:
         """The score that starts an event, and for how many seconds it must hold."""
         return self.threshold(query) or self._calibrated(query), self.rule(query).min_duration
 
-    def _calibrated(self, query: Query | ActionQuery) -> float:
+    def _calibrated(self, query: Query) -> float:
         config = self.engine.manifest.config
-        if isinstance(query, ActionQuery):
+        if query.is_action:
             return require_actions(config).threshold
         return config.threshold

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr,
 
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.options import MIN_DURATION, Options, Rule
-from stream_hoi.queries import MAX_QUERIES, ActionQuery, Query
+from stream_hoi.queries import MAX_QUERIES, Query
 from stream_hoi.settings import Settings, Versioned, shown
 
 DEFAULT_HOST, DEFAULT_PORT, DEFAULT_WEB_PORT = "127.0.0.1", 50051, 8051
@@ -92,8 +92,8 @@ class QuerySettings(Settings):
     zone: str | None = None
 
     @property
-    def parsed(self) -> Query | ActionQuery:
-        return ActionQuery.parse(self.action) if self.action else Query.parse(self.query or "")
+    def parsed(self) -> Query:
+        return Query.parse_action(self.action) if self.action else Query.parse(self.query or "")
 
     @model_validator(mode="before")
     @classmethod
@@ -140,8 +140,8 @@ class CameraSettings(Settings):
         }
         if not rules:
             return options
-        queries = tuple(query for query in rules if isinstance(query, Query))
-        actions = tuple(query for query in rules if isinstance(query, ActionQuery))
+        queries = tuple(query for query in rules if not query.is_action)
+        actions = tuple(query for query in rules if query.is_action)
         masks = options.masks and bool(actions)
         return replace(options, queries=queries, actions=actions, masks=masks, rules=rules)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from stream_hoi.errors import InputError
-from stream_hoi.queries import ActionQuery, Query
+from stream_hoi.queries import Query
 from stream_hoi.training.data import read_dataset
 from stream_hoi.training.data.a2d import read_a2d
 from stream_hoi.training.data.annotations import read_relations
@@ -91,8 +91,8 @@ def _named(example: Example) -> Example:
     """In the spelling that queries resolve to. The labels only keep classes even in a split."""
 
     def spelt(thing: Thing) -> Thing:
-        usual = ActionQuery(thing.name, thing.action or "none").canonical()
-        return replace(thing, name=usual.actor, action=thing.action and usual.action)
+        usual = Query.action(thing.name, thing.action or "none").canonical()
+        return replace(thing, name=usual.actor, action=thing.action and usual.verb)
 
     things = tuple(map(spelt, example.things or ()))
     relations = (

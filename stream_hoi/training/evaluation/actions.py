@@ -12,7 +12,7 @@ from stream_hoi.model.config import ActionLabels
 from stream_hoi.pipeline.actors import ActorDetections, relate, select_actors
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.stages.base import FrameState
-from stream_hoi.queries import ActionQuery
+from stream_hoi.queries import Query
 from stream_hoi.results import Relationship
 from stream_hoi.training.data.dataset import Dataset, Example, Relation, Thing
 from stream_hoi.training.evaluation.masks import MaskMetrics
@@ -49,7 +49,7 @@ class ActionScorer(Scorer[ActorDetections]):
     def ask(self, options: Options) -> Options:
         """Any one action makes the head score them all."""
         actor, action = self._labels.pairs[0]
-        anything = ActionQuery(self._labels.objects[actor], self._labels.actions[action])
+        anything = Query.action(self._labels.objects[actor], self._labels.actions[action])
         return replace(options, actions=(anything,))
 
     def decode(self, example: Example, state: FrameState) -> ActorDetections:
