@@ -26,6 +26,14 @@ _USUAL_NAMES = {
 
 
 @dataclass(frozen=True, order=True)
+class Condition:
+    """Something more that must be seen: its `text` has to fit better than every alternative."""
+
+    text: str
+    alternatives: tuple[str, ...]
+
+
+@dataclass(frozen=True, order=True)
 class Query:
     """What to look for: an interaction of a person with an object, or an action of any actor."""
 
@@ -34,10 +42,24 @@ class Query:
     actor: str = "person"
     is_action: bool = False
     """Whether its results have the actor's box alone. Its `object` is then empty."""
+    is_class: bool = False
+    """Whether it was given as `actor:action`, which names a class of the action head."""
+    text: str = ""
+    """Exactly as it was asked. By default `verb:object`, or `actor:action`."""
+    description: str = ""
+    """All that is done, such as `a person putting a box on a shelf`. Empty if it only lacks."""
+    conditions: tuple[Condition, ...] = ()
+    absent: tuple["Query", ...] = ()
+    """Interactions that must not be seen, such as `wear:helmet` for `without a helmet`."""
+
+    def __post_init__(self) -> None:
+        if not self.text:
+            parts = (self.actor, self.verb) if self.is_action else (self.verb, self.object)
+            object.__setattr__(self, "text", ":".join(parts))
 
     @classmethod
     def action(cls, actor: str, verb: str) -> "Query":
-        return cls(verb, "", actor, is_action=True)
+        return cls(verb, "", actor, is_action=True, is_class=True)
 
     @classmethod
     def parse_action(cls, text: str) -> "Query":
