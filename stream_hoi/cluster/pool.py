@@ -26,7 +26,7 @@ class Pool(Generic[S]):
     """
 
     def __init__(self, address: str, make_service: Callable[[], S]) -> None:
-        self.members: list[WorkerHandle[S]] = []
+        self.workers: list[WorkerHandle[S]] = []
         """Replaced whole at each change, so any thread may iterate it."""
         self.failures: dict[Slot, Exception] = {}
         """Why a slot that has no worker lost it, or did not get one."""
@@ -49,10 +49,10 @@ class Pool(Generic[S]):
     def assign(self, cost: float, timeout: float = 0) -> WorkerHandle[S]:
         """Pick the worker with the least load for its capacity, and add `cost` to its load."""
         with self._changed:
-            self._changed.wait_for(lambda: self.members or self._closed.is_set(), timeout)
-            if not self.members:
+            self._changed.wait_for(lambda: self.workers or self._closed.is_set(), timeout)
+            if not self.workers:
                 raise WorkerLost("The cluster has no worker left.")
-            worker = min(self.members, key=lambda each: each.load / each.slot.capacity)
+            worker = min(self.workers, key=lambda each: each.load / each.slot.capacity)
             self.add_load(worker, cost)
             return worker
 
@@ -60,7 +60,7 @@ class Pool(Generic[S]):
         with self._changed:
             worker.load += cost
 
-    def persist(self, work: Callable[[WorkerHandle[S]], T]) -> T:
+    def run_retrying(self, work: Callable[[WorkerHandle[S]], T]) -> T:
         """Do work that can be begun again, on another worker if its own is lost."""
         attempts = _ATTEMPTS
         while True:
@@ -87,10 +87,10 @@ class Pool(Generic[S]):
         with self._changed:
             self._changed.wait_for(
                 lambda: (
-                    {*self.failures, *(m.slot for m in self.members)} >= self._supervisors.keys()
+                    {*self.failures, *(w.slot for w in self.workers)} >= self._supervisors.keys()
                 )
             )
-            if not self.members:
+            if not self.workers:
                 empty = ServerError("The cluster has no node with a CPU to run a worker on.")
                 raise next(iter(self.failures.values()), empty)
 
@@ -135,7 +135,7 @@ class Pool(Generic[S]):
         while not self._closed.is_set():
             with self._replacing, self._changed:
                 if made_by is self._make_service:
-                    self.members = [*self.members, worker]
+                    self.workers = [*self.workers, worker]
                     self._clear_failure(worker.slot)
                     log.info("The worker %s has joined", worker.slot)
                     return
@@ -143,7 +143,7 @@ class Pool(Generic[S]):
 
     def _remove(self, worker: WorkerHandle[S]) -> None:
         with self._changed:
-            self.members = [other for other in self.members if other is not worker]
+            self.workers = [other for other in self.workers if other is not worker]
             self._changed.notify_all()
 
     def _clear_failure(self, slot: Slot) -> None:

@@ -79,10 +79,6 @@ class WorkerHandle(Generic[S]):
         if not self._lost.done():
             self._process.run.remote(method, args, kwargs)
 
-    def call(self, method: str, *arguments: object) -> Any:
-        """`run`, with the method given by its name."""
-        return self.run(lambda service: getattr(service, method)(*arguments))
-
     def heartbeat(self) -> None:
         """Raise WorkerLost unless it answers in time, and log here what it has logged there."""
         ask = self._process.heartbeat.remote

@@ -111,7 +111,7 @@ class ClusterExtractor:
         self._pool = Pool(address, partial(LocalExtractor, frozen))
         self._here = cache(partial(LocalExtractor, frozen))
         self._lock = threading.Lock()
-        self.lanes = _FILES_A_WORKER * len(self._pool.members)
+        self.lanes = _FILES_A_WORKER * len(self._pool.workers)
 
     def extract(self, examples: Sequence[Example]) -> list[bytes | InputError]:
         path = examples[0].path
@@ -122,7 +122,9 @@ class ClusterExtractor:
         if content is None:
             with self._lock:
                 return self._here().extract(examples)
-        return self._pool.persist(lambda member: member.call("extract_sent", examples, content))
+        return self._pool.run_retrying(
+            lambda worker: worker.run(LocalExtractor.extract_sent, examples, content)
+        )
 
     def close(self) -> None:
         self._pool.close()

@@ -84,18 +84,18 @@ class RayBackend:
 
     @property
     def engine(self) -> EngineInfo:
-        count, one = len(self.pool.members), self._engine
+        count, one = len(self.pool.workers), self._engine
         workers = "1 Ray worker" if count == 1 else f"{count} Ray workers"
         description = f"{one.description}, on {workers}"
         return replace(one, description=description, concurrency=count * one.concurrency)
 
     @property
     def ready(self) -> bool:
-        return any(not self._problems_of(worker) for worker in self.pool.members)
+        return any(not self._problems_of(worker) for worker in self.pool.workers)
 
     @property
     def problems(self) -> list[str]:
-        workers = self.pool.members
+        workers = self.pool.workers
         problems = [f"{w.slot}: {problem}" for w in workers for problem in self._problems_of(w)]
         problems += map(str, self.pool.failures.values())
         if not workers:
@@ -153,14 +153,14 @@ class RayBackend:
         return partial(JobService, partial(LocalBackend, bundle.load, self._defaults))
 
     def _fetch_engine_info(self) -> EngineInfo:
-        return self.pool.persist(lambda worker: worker.run(JobService.engine))
+        return self.pool.run_retrying(lambda worker: worker.run(JobService.engine))
 
     def _on_all(self, work: Callable[[Worker], None]) -> None:
         def unless_lost(worker: Worker) -> None:
             with suppress(WorkerLost):  # Its successor starts with whichever model prevails.
                 work(worker)
 
-        workers = self.pool.members
+        workers = self.pool.workers
         with ThreadPoolExecutor(len(workers) or 1) as threads:
             list(threads.map(unless_lost, workers))
 
@@ -175,7 +175,7 @@ class RayBackend:
         worker = worker or self.pool.assign(cost)
         with self._lock:
             if worker not in self._pollers:
-                alive = {w: poller for w, poller in self._pollers.items() if w in self.pool.members}
+                alive = {w: poller for w, poller in self._pollers.items() if w in self.pool.workers}
                 self._pollers = alive | {worker: ResultPoller(worker)}
             job = self._pollers[worker].new_job(partial(self.pool.add_load, worker, -cost))
         try:

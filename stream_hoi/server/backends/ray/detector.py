@@ -72,7 +72,9 @@ class RayDetector(RemoteDetector):
         else:
             with staged(cached) as file:
                 try:
-                    self._backend.pool.persist(partial(self._analyse_into, file, source, options))
+                    self._backend.pool.run_retrying(
+                        partial(self._analyse_into, file, source, options)
+                    )
                 except InputError:
                     yield from _read_back(file)  # As much as could be read.
                     raise
