@@ -14,6 +14,21 @@ Box = tuple[float, float, float, float]
 """x1, y1, x2, y2 in pixels of the upright source frame."""
 
 
+def short_form(actor: str, verb: str, noun: str) -> str:
+    """`verb:object`, or `actor:action` if there is no object. Two queries may share one."""
+    return f"{verb}:{noun}" if noun else f"{actor}:{verb}"
+
+
+def label(query: str) -> str:
+    """A query as it is shown to a person: `ride:bike` is `ride bike`."""
+    return query.replace(":", " ")
+
+
+def _default_query(record: "Interaction | Action | Event | LoggedEvent", text: str) -> None:
+    if not record.query:
+        object.__setattr__(record, "query", text)
+
+
 @dataclass(frozen=True)
 class Interaction:
     """One person doing one thing to one object, in one frame."""
@@ -25,6 +40,11 @@ class Interaction:
     object_box: Box
     person_track: int
     object_track: int
+    query: str = ""
+    """Exactly as it was asked. By default `verb:object`."""
+
+    def __post_init__(self) -> None:
+        _default_query(self, short_form("person", self.verb, self.object))
 
 
 @dataclass(frozen=True)
@@ -56,6 +76,11 @@ class Action:
     box: Box
     track: int
     mask: Mask | None = None
+    query: str = ""
+    """Exactly as it was asked. By default `actor:action`."""
+
+    def __post_init__(self) -> None:
+        _default_query(self, short_form(self.actor, self.action, ""))
 
 
 @dataclass(frozen=True)
@@ -88,6 +113,11 @@ class Event:
     score: float
     """The best score so far."""
     actor: str = "person"
+    query: str = ""
+    """Exactly as it was asked. By default its short form."""
+
+    def __post_init__(self) -> None:
+        _default_query(self, short_form(self.actor, self.verb, self.object))
 
 
 @dataclass(frozen=True)
@@ -109,11 +139,16 @@ class LoggedEvent:
     """Seconds since 1970, UTC."""
     ended: float | None = None
     stored: bool = True
+    query: str = ""
+    """Exactly as it was asked. For an event of release 0.1.0, which kept no text, its `phrase`."""
+
+    def __post_init__(self) -> None:
+        _default_query(self, self.phrase)
 
     @property
     def phrase(self) -> str:
-        """The query that it answers: `verb:object`, or `actor:action`."""
-        return f"{self.verb}:{self.object}" if self.object else f"{self.actor}:{self.verb}"
+        """Its query's short form: `verb:object`, or `actor:action`."""
+        return short_form(self.actor, self.verb, self.object)
 
     def to_json(self) -> str:
         return json.dumps(asdict(self))

@@ -13,7 +13,7 @@ from typer import Option
 
 from stream_hoi.cli import common
 from stream_hoi.errors import InputError
-from stream_hoi.results import LoggedEvent
+from stream_hoi.results import LoggedEvent, label
 
 if TYPE_CHECKING:
     from stream_hoi import Client
@@ -26,6 +26,7 @@ _WHEN = "A local time such as '2027-03-01 14:00', or how long ago: 90s, 15m, 2h,
 def events(
     camera: Annotated[str, Option(help="Only this camera's.")] = "",
     phrase: Annotated[str, Option("--phrase", "-q", help="Words that it must hold.")] = "",
+    query: Annotated[str, Option(help="Only those of the query with exactly this text.")] = "",
     since: Annotated[str | None, Option(help=_WHEN)] = None,
     until: Annotated[str | None, Option(help=_WHEN)] = None,
     limit: Annotated[int, Option(min=1, max=1_000_000, help="The most to show.")] = 100,
@@ -38,7 +39,7 @@ def events(
     """Search the event log, newest first. Prints JSON Lines unless on a terminal."""
     span = _moment(since), _moment(until)
     with closing(_open(data, server)) as log:
-        found = log.search(camera, phrase, *span, limit)
+        found = log.search(camera, phrase, *span, limit, query)
         for event in found:
             print(_line(event) if sys.stdout.isatty() else event.to_json())
         if snapshots:
@@ -82,7 +83,12 @@ def _moment(text: str | None) -> float | None:
 
 def _line(event: LoggedEvent) -> str:
     lasted = "going on" if event.ended is None else f"{event.ended - event.started:.1f} s"
-    what = f"{event.actor} {event.verb} {event.object}".strip()
     began = datetime.fromtimestamp(event.started)
-    facts = f"{began:%Y-%m-%d %H:%M:%S}", event.camera, what, f"{event.score:.2f}", lasted
+    facts = (
+        f"{began:%Y-%m-%d %H:%M:%S}",
+        event.camera,
+        label(event.query),
+        f"{event.score:.2f}",
+        lasted,
+    )
     return "  ".join([f"{event.start_id:>6}", *facts])

@@ -6,7 +6,7 @@ from collections import Counter
 
 from rich.progress import Progress
 
-from stream_hoi.results import FrameResult
+from stream_hoi.results import FrameResult, label
 
 
 class Summary:
@@ -29,7 +29,7 @@ class Summary:
             f"{r.subject} {r.predicate} {r.object}" for r in result.relationships[:1]
         )
         for event in result.events:
-            what = f"{event.verb} {event.object}".strip() + f" ({event.actor} {event.track}"
+            what = f"{label(event.query)} ({event.actor} {event.track}"
             if event.type == "start":
                 self._starts[event.id] = event.time
                 self._events += 1
@@ -45,9 +45,9 @@ class Summary:
         if self._frames == 1:
             for found in last.interactions:
                 boxes = f"person {list(found.person_box)}, object {list(found.object_box)}"
-                self._say(f"{found.verb} {found.object} {found.score:.2f}, {boxes}")
+                self._say(f"{label(found.query)} {found.score:.2f}, {boxes}")
             for done in last.actions:
-                self._say(f"{done.actor} {done.action} {done.score:.2f}, {list(done.box)}")
+                self._say(f"{label(done.query)} {done.score:.2f}, {list(done.box)}")
             for pair in last.relationships:
                 self._say(f"{pair.subject} {pair.predicate} {pair.object} {pair.score:.3f}")
             if not (last.interactions or last.actions or last.relationships):

@@ -105,4 +105,6 @@ class EventDetector:
 def _event(kind: Literal["start", "end"], key: Key, run: _Run) -> Event:
     (track, query), time = key, run.onsets[0].time if kind == "start" else run.last
     best = max(onset.best for onset in run.onsets)
-    return Event(kind, run.id or 0, query.verb, query.object, time, track, best, query.actor)
+    return Event(
+        kind, run.id or 0, query.verb, query.object, time, track, best, query.actor, query.text
+    )

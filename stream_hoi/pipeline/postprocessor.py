@@ -78,7 +78,7 @@ class PostProcessor:
                 if score >= setup.threshold(query):
                     tracks = person, object_tracks[ranked.objects[row]]
                     interactions.append(
-                        Interaction(query.verb, query.object, score, *boxes, *tracks)
+                        Interaction(query.verb, query.object, score, *boxes, *tracks, query.text)
                     )
         return interactions
 
@@ -126,6 +126,6 @@ class PostProcessor:
             return segment(frame.pixels, seen.boxes[row], people) if setup.options.masks else None
 
         return [
-            Action(query.actor, query.verb, score, box, track, mask(row))
+            Action(query.actor, query.verb, score, box, track, mask(row), query.text)
             for score, row, query, box, track in sorted(best, reverse=True)[:MAX_CANDIDATES]
         ]

@@ -140,8 +140,8 @@ class CameraSettings(Settings):
         }
         if not rules:
             return options
-        queries = tuple(query for query in rules if not query.is_action)
-        actions = tuple(query for query in rules if query.is_action)
+        queries = tuple(query for query in rules if not query.is_class)
+        actions = tuple(query for query in rules if query.is_class)
         masks = options.masks and bool(actions)
         return replace(options, queries=queries, actions=actions, masks=masks, rules=rules)
 

@@ -142,7 +142,7 @@ class Box(_message.Message):
     def __init__(self, x1: _Optional[float] = ..., y1: _Optional[float] = ..., x2: _Optional[float] = ..., y2: _Optional[float] = ...) -> None: ...
 
 class Interaction(_message.Message):
-    __slots__ = ("verb", "object", "score", "person_box", "object_box", "person_track", "object_track")
+    __slots__ = ("verb", "object", "score", "person_box", "object_box", "person_track", "object_track", "query")
     VERB_FIELD_NUMBER: _ClassVar[int]
     OBJECT_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
@@ -150,6 +150,7 @@ class Interaction(_message.Message):
     OBJECT_BOX_FIELD_NUMBER: _ClassVar[int]
     PERSON_TRACK_FIELD_NUMBER: _ClassVar[int]
     OBJECT_TRACK_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
     verb: str
     object: str
     score: float
@@ -157,23 +158,26 @@ class Interaction(_message.Message):
     object_box: Box
     person_track: int
     object_track: int
-    def __init__(self, verb: _Optional[str] = ..., object: _Optional[str] = ..., score: _Optional[float] = ..., person_box: _Optional[_Union[Box, _Mapping]] = ..., object_box: _Optional[_Union[Box, _Mapping]] = ..., person_track: _Optional[int] = ..., object_track: _Optional[int] = ...) -> None: ...
+    query: str
+    def __init__(self, verb: _Optional[str] = ..., object: _Optional[str] = ..., score: _Optional[float] = ..., person_box: _Optional[_Union[Box, _Mapping]] = ..., object_box: _Optional[_Union[Box, _Mapping]] = ..., person_track: _Optional[int] = ..., object_track: _Optional[int] = ..., query: _Optional[str] = ...) -> None: ...
 
 class Action(_message.Message):
-    __slots__ = ("actor", "action", "score", "box", "track", "mask")
+    __slots__ = ("actor", "action", "score", "box", "track", "mask", "query")
     ACTOR_FIELD_NUMBER: _ClassVar[int]
     ACTION_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
     BOX_FIELD_NUMBER: _ClassVar[int]
     TRACK_FIELD_NUMBER: _ClassVar[int]
     MASK_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
     actor: str
     action: str
     score: float
     box: Box
     track: int
     mask: Mask
-    def __init__(self, actor: _Optional[str] = ..., action: _Optional[str] = ..., score: _Optional[float] = ..., box: _Optional[_Union[Box, _Mapping]] = ..., track: _Optional[int] = ..., mask: _Optional[_Union[Mask, _Mapping]] = ...) -> None: ...
+    query: str
+    def __init__(self, actor: _Optional[str] = ..., action: _Optional[str] = ..., score: _Optional[float] = ..., box: _Optional[_Union[Box, _Mapping]] = ..., track: _Optional[int] = ..., mask: _Optional[_Union[Mask, _Mapping]] = ..., query: _Optional[str] = ...) -> None: ...
 
 class Mask(_message.Message):
     __slots__ = ("size", "counts")
@@ -200,7 +204,7 @@ class Relationship(_message.Message):
     def __init__(self, subject: _Optional[str] = ..., predicate: _Optional[str] = ..., object: _Optional[str] = ..., score: _Optional[float] = ..., subject_box: _Optional[_Union[Box, _Mapping]] = ..., object_box: _Optional[_Union[Box, _Mapping]] = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("type", "id", "verb", "object", "time", "track", "score", "actor")
+    __slots__ = ("type", "id", "verb", "object", "time", "track", "score", "actor", "query")
     class Type(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         TYPE_UNSPECIFIED: _ClassVar[Event.Type]
@@ -217,6 +221,7 @@ class Event(_message.Message):
     TRACK_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
     ACTOR_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
     type: Event.Type
     id: int
     verb: str
@@ -225,7 +230,8 @@ class Event(_message.Message):
     track: int
     score: float
     actor: str
-    def __init__(self, type: _Optional[_Union[Event.Type, str]] = ..., id: _Optional[int] = ..., verb: _Optional[str] = ..., object: _Optional[str] = ..., time: _Optional[float] = ..., track: _Optional[int] = ..., score: _Optional[float] = ..., actor: _Optional[str] = ...) -> None: ...
+    query: str
+    def __init__(self, type: _Optional[_Union[Event.Type, str]] = ..., id: _Optional[int] = ..., verb: _Optional[str] = ..., object: _Optional[str] = ..., time: _Optional[float] = ..., track: _Optional[int] = ..., score: _Optional[float] = ..., actor: _Optional[str] = ..., query: _Optional[str] = ...) -> None: ...
 
 class CameraName(_message.Message):
     __slots__ = ("camera",)
@@ -315,7 +321,7 @@ class Zone(_message.Message):
     def __init__(self, points: _Optional[_Iterable[float]] = ...) -> None: ...
 
 class LoggedEvent(_message.Message):
-    __slots__ = ("id", "type", "start_id", "camera", "actor", "verb", "object", "track", "score", "started", "ended", "stored")
+    __slots__ = ("id", "type", "start_id", "camera", "actor", "verb", "object", "track", "score", "started", "ended", "stored", "query")
     ID_FIELD_NUMBER: _ClassVar[int]
     TYPE_FIELD_NUMBER: _ClassVar[int]
     START_ID_FIELD_NUMBER: _ClassVar[int]
@@ -328,6 +334,7 @@ class LoggedEvent(_message.Message):
     STARTED_FIELD_NUMBER: _ClassVar[int]
     ENDED_FIELD_NUMBER: _ClassVar[int]
     STORED_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
     id: int
     type: Event.Type
     start_id: int
@@ -340,7 +347,8 @@ class LoggedEvent(_message.Message):
     started: float
     ended: float
     stored: bool
-    def __init__(self, id: _Optional[int] = ..., type: _Optional[_Union[Event.Type, str]] = ..., start_id: _Optional[int] = ..., camera: _Optional[str] = ..., actor: _Optional[str] = ..., verb: _Optional[str] = ..., object: _Optional[str] = ..., track: _Optional[int] = ..., score: _Optional[float] = ..., started: _Optional[float] = ..., ended: _Optional[float] = ..., stored: _Optional[bool] = ...) -> None: ...
+    query: str
+    def __init__(self, id: _Optional[int] = ..., type: _Optional[_Union[Event.Type, str]] = ..., start_id: _Optional[int] = ..., camera: _Optional[str] = ..., actor: _Optional[str] = ..., verb: _Optional[str] = ..., object: _Optional[str] = ..., track: _Optional[int] = ..., score: _Optional[float] = ..., started: _Optional[float] = ..., ended: _Optional[float] = ..., stored: _Optional[bool] = ..., query: _Optional[str] = ...) -> None: ...
 
 class WatchRequest(_message.Message):
     __slots__ = ("after",)
@@ -349,18 +357,20 @@ class WatchRequest(_message.Message):
     def __init__(self, after: _Optional[int] = ...) -> None: ...
 
 class SearchRequest(_message.Message):
-    __slots__ = ("camera", "phrase", "since", "until", "limit")
+    __slots__ = ("camera", "phrase", "since", "until", "limit", "query")
     CAMERA_FIELD_NUMBER: _ClassVar[int]
     PHRASE_FIELD_NUMBER: _ClassVar[int]
     SINCE_FIELD_NUMBER: _ClassVar[int]
     UNTIL_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
     camera: str
     phrase: str
     since: float
     until: float
     limit: int
-    def __init__(self, camera: _Optional[str] = ..., phrase: _Optional[str] = ..., since: _Optional[float] = ..., until: _Optional[float] = ..., limit: _Optional[int] = ...) -> None: ...
+    query: str
+    def __init__(self, camera: _Optional[str] = ..., phrase: _Optional[str] = ..., since: _Optional[float] = ..., until: _Optional[float] = ..., limit: _Optional[int] = ..., query: _Optional[str] = ...) -> None: ...
 
 class SnapshotRequest(_message.Message):
     __slots__ = ("start_id",)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_hoi.results import Action, Box, Interaction
+from stream_hoi.results import Action, Box, Interaction, label
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _LABELS_PER_PERSON = 4
@@ -31,7 +31,7 @@ def annotate(
             covered = own[0].mask.decode()
             picture[covered] = picture[covered] // 2 + np.array(colour, np.uint8) // 2
         cv2.rectangle(picture, corner, opposite, colour, width)
-        lines = [f"{done.actor} {done.action} {done.score:.2f}" for done in own]
+        lines = [_line(done) for done in own]
         _label(picture, lines, (corner[0], opposite[1]), colour, 0.65 * scale)
     by_person = defaultdict(list)
     for found in interactions:
@@ -46,9 +46,13 @@ def annotate(
             cv2.line(
                 picture, _centre(person), _centre(found.object_box), colour, width, cv2.LINE_AA
             )
-        lines = [f"{found.verb} {found.object} {found.score:.2f}" for found in shown]
+        lines = [_line(found) for found in shown]
         _label(picture, lines, _corners(person)[0], colour, 0.65 * scale)
     return picture
+
+
+def _line(found: Interaction | Action) -> str:
+    return f"{label(found.query)} {found.score:.2f}"
 
 
 def _label(

@@ -25,7 +25,7 @@ def test_json_lines_follow_the_contract_and_a_server_prints_the_same(clip, serve
         >= {"source": str(clip), "width": 480, "height": 270, "actions": []}.items()
     )
     roles = {f"{role}_{part}" for role in ("person", "object") for part in ("box", "track")}
-    assert lines[0]["interactions"][0].keys() == {"verb", "object", "score", *roles}
+    assert lines[0]["interactions"][0].keys() == {"verb", "object", "score", "query", *roles}
     assert (
         lines[-1]["events"][0].items()
         >= {"type": "end", "id": 1, "verb": "hold", "time": 1}.items()
@@ -42,7 +42,7 @@ def test_a_terminal_gets_a_summary(clip):
     ours, theirs = pty.openpty()
     subprocess.run([*COMMAND, "detect", clip, *map(str, ASK)], stdout=theirs, check=True)
     shown = os.read(ours, 4096).decode()
-    assert "0:00.0  starts  hold camera (person 1" in shown
+    assert "0:00.0  starts  person holding a camera (person 1" in shown
     assert "1 event in 12 frames" in shown
 
 

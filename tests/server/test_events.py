@@ -83,28 +83,28 @@ def test_a_log_from_a_later_release_is_left_alone(tmp_path):
 
 
 def test_a_migration_is_applied_once_and_wholly_or_not_at_all(tmp_path, monkeypatch):
-    def format_and_queries():
+    def format_and_notes():
         with closing(sqlite3.connect(tmp_path / EVENTS_FILE)) as db:
             db.row_factory = sqlite3.Row
-            queries = [dict(row).get("query") for row in db.execute("SELECT * FROM events")]
-            return db.execute("PRAGMA user_version").fetchone()[0], queries
+            notes = [dict(row).get("note") for row in db.execute("SELECT * FROM events")]
+            return db.execute("PRAGMA user_version").fetchone()[0], notes
 
     with closing(EventLog(tmp_path)) as log:
         event = store(log, "hold:cup", 1)
     so_far = database.MIGRATIONS
-    add = "ALTER TABLE events ADD COLUMN query TEXT NOT NULL DEFAULT ''"
-    fill = "UPDATE events SET query = query || verb || ':' || object"
+    add = "ALTER TABLE events ADD COLUMN note TEXT NOT NULL DEFAULT ''"
+    fill = "UPDATE events SET note = note || verb || ':' || object"
 
     monkeypatch.setattr(database, "MIGRATIONS", [*so_far, (add,), (fill, "UPDATE nothing")])
     with pytest.raises(ServerError):
         EventLog(tmp_path)
-    assert format_and_queries() == (len(so_far), [None])
+    assert format_and_notes() == (len(so_far), [None])
 
     monkeypatch.setattr(database, "MIGRATIONS", [*so_far, (add,), (fill,)])
     for _ in range(2):
         with closing(EventLog(tmp_path)) as log:
             assert log.search() == [event]
-        assert format_and_queries() == (len(so_far) + 2, ["hold:cup"])
+        assert format_and_notes() == (len(so_far) + 2, ["hold:cup"])
 
 
 def test_a_subscriber_that_falls_behind_misses_nothing(log, monkeypatch):

@@ -53,8 +53,8 @@ def test_from_adding_a_camera_to_an_event_with_its_snapshot(page, rtsp):
     expect(card.locator(".problem")).to_contain_text("names no object")
     card.get_by_label("Phrase").fill("person holding a camera")
     card.get_by_role("button", name="Watch for it").click()
-    expect(card.locator(".box span").first).to_contain_text("hold camera")
-    expect(page.locator(".event").first).to_contain_text(f"hold camera{MARKUP}")
+    expect(card.locator(".box span").first).to_contain_text("person holding a camera")
+    expect(page.locator(".event").first).to_contain_text(f"person holding a camera{MARKUP}")
     expect(page.locator(".event img").first).to_have_js_property("naturalWidth", 480)
 
     page.set_viewport_size({"width": 360, "height": 740})

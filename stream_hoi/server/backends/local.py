@@ -169,8 +169,8 @@ class _LocalJob:
 
 def _snapshot(analysed: AnalysedFrame, event: Event) -> bytes:
     """The frame as a JPEG, with only this event's boxes drawn."""
-    result, names = analysed.result, (event.verb, event.object, event.track)
-    interactions = [i for i in result.interactions if (i.verb, i.object, i.person_track) == names]
-    actions = [a for a in result.actions if (a.action, "", a.track) == names]
+    result, names = analysed.result, (event.query, event.track)
+    interactions = [i for i in result.interactions if (i.query, i.person_track) == names]
+    actions = [a for a in result.actions if (a.query, a.track) == names]
     picture = annotate(analysed.frame.pixels, interactions, actions)
     return encode_image(fitted(picture, _SNAPSHOT_SIDE))

@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from stream_hoi.channel import Channel
 from stream_hoi.errors import StreamHoiError
 from stream_hoi.pipeline.options import Options
+from stream_hoi.queries import Query, parse_queries
 from stream_hoi.results import FrameResult
 from stream_hoi.server.backends.base import Backend, JobResult, Location, ResumePoint
 from stream_hoi.server.config import CameraSettings
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _BACKLOG = 256  # Results kept for a subscriber that is not reading.
 _RESTART_WAIT = 2.0
+_parsed = lru_cache(maxsize=1)(parse_queries)
 
 
 @dataclass(frozen=True)
@@ -75,9 +78,10 @@ class Camera:
         return isinstance(self._location, Path)
 
     @property
-    def phrases(self) -> tuple[str, ...]:
-        """The interactions that it looks for."""
-        return tuple(map(str, self.options.queries)) or self._backend.engine.model.vocabulary
+    def queries(self) -> tuple[Query, ...]:
+        """All that it looks for, actions included."""
+        asked = self.options.queries or _parsed(self._backend.engine.model.vocabulary)
+        return (*asked, *self.options.actions)
 
     def change(self, settings: CameraSettings, options: Options) -> None:
         """Change anything but the URL, without losing the connection."""

@@ -40,6 +40,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "ALTER TABLE events ADD COLUMN from_upload INTEGER NOT NULL DEFAULT 0",
         "CREATE INDEX open_in_frigate ON events (id) WHERE link IS NOT NULL",
     ),
+    ("ALTER TABLE events ADD COLUMN query TEXT NOT NULL DEFAULT ''",),
 ]
 """Entry n takes a file from format n to n + 1, and a new file is in format 0. Only append.
 

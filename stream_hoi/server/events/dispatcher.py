@@ -65,7 +65,7 @@ class EventDispatcher:
                     continue
                 about = result.source, event.actor, event.verb, event.object, event.track
                 started = round(job_result.origin + event.time, 3)
-                start = LoggedEvent(0, "start", 0, *about, event.score, started)
+                start = LoggedEvent(0, "start", 0, *about, event.score, started, query=event.query)
                 start = self._publish(start, from_upload, job_result.snapshots.get(event.id))
                 self._open[stream, event.id] = _OpenEvent(start, event.time, from_upload)
 
@@ -141,7 +141,7 @@ class EventDispatcher:
     def _publish(
         self, event: LoggedEvent, from_upload: bool, snapshot: bytes | None = None
     ) -> LoggedEvent:
-        log.info("%s: %s %s", event.camera, event.type, event.phrase)
+        log.info("%s: %s %s", event.camera, event.type, event.query)
         event = replace(event, id=0, stored=False)
         with self._reporting():
             event = self.log.add(event, snapshot, from_upload)

@@ -21,6 +21,10 @@ _BYTES_IN_USE = """
 SELECT (page_count - freelist_count) * page_size
 FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 """
+_QUERY = """
+coalesce(nullif(query, ''), CASE object WHEN '' THEN actor || ':' || verb
+                                        ELSE verb || ':' || object END)
+"""  # As `LoggedEvent.query`, for the rows that were stored without one.
 _PRUNED_AT_ONCE = 200
 
 
@@ -44,7 +48,7 @@ class EventLog:
         self, event: LoggedEvent, snapshot: bytes | None = None, from_upload: bool = False
     ) -> LoggedEvent:
         """Store a start or an end, and return it with its id."""
-        words = _words(f"{event.actor} {event.verb} {event.object}")
+        words = _words(f"{event.actor} {event.verb} {event.object} {event.query}")
         row = {name: getattr(event, name) for name in _FIELDS}
         row |= {"id": None, "words": f" {' '.join(words)} ", "from_upload": from_upload}
 
@@ -92,10 +96,15 @@ class EventLog:
         since: float | None = None,
         until: float | None = None,
         limit: int = 100,
+        query: str = "",
     ) -> list[LoggedEvent]:
-        """The newest events that were going on in that time: each one's end, or else its start."""
+        """The newest events that were going on in that time: each one's end, or else its start.
+
+        `phrase` is words that an event must all hold, and `query` is its query's exact text.
+        """
         tests: dict[str, object] = {
             "camera = ?": camera or None,
+            f"{_QUERY} = ?": query or None,
             "started <= ?": until,
             "coalesce(ended, 1e99) >= ?": since,
         }

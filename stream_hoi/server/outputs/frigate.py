@@ -190,7 +190,7 @@ class Frigate(Output):
 
 def _key(event: LoggedEvent) -> tuple[str, str, int, float]:
     """What a start and its end share, even if they could not be stored and so have no ids."""
-    return event.camera, event.phrase, event.track, event.started
+    return event.camera, event.query, event.track, event.started
 
 
 def _label(event: LoggedEvent) -> str:

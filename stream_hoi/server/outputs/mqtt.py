@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,8 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from stream_hoi.files import fingerprint
-from stream_hoi.results import LoggedEvent
+from stream_hoi.queries import Query
+from stream_hoi.results import LoggedEvent, label, short_form
 from stream_hoi.server.cameras.manager import CameraManager
 from stream_hoi.server.config import MqttSettings
 from stream_hoi.server.events.dispatcher import EventDispatcher
@@ -22,11 +24,12 @@ _SWEEP = 1.0
 
 @dataclass(frozen=True)
 class _Device:
-    """The topics of one camera, as a Home Assistant device with a sensor for each phrase."""
+    """The topics of one camera, as a Home Assistant device with a sensor for each query."""
 
+    queries: tuple[Query, ...]
     availability: str
     states: dict[str, str]
-    """Each phrase's topic."""
+    """Each query's topic, by its text."""
     discovery: dict[str, str]
     """The JSON that describes each sensor, by its topic."""
 
@@ -68,9 +71,9 @@ class Mqtt(Output):
         self._client.publish(f"{self._prefix}/events", event.to_json(), qos=1)
         with self._lock:
             device = self._devices.get(event.camera)
-            if device and event.phrase in device.states and self._is_publishing:
-                is_on = (event.camera, event.phrase) in self._open_phrases()
-                self._retain(device.states[event.phrase], "ON" if is_on else "OFF")
+            if device and event.query in device.states and self._is_publishing:
+                is_on = (event.camera, event.query) in self._open_queries()
+                self._retain(device.states[event.query], "ON" if is_on else "OFF")
 
     def close(self) -> None:
         super().close()
@@ -103,41 +106,41 @@ class Mqtt(Output):
 
     def _wanted(self) -> dict[str, str]:
         """All that the broker should retain."""
-        wanted, devices, going_on = {self._status: "online"}, {}, self._open_phrases()
+        wanted, devices, going_on = {self._status: "online"}, {}, self._open_queries()
         for name, camera in self._cameras.by_name.items():
             if camera.is_upload:
                 continue
-            phrases = (*camera.phrases, *map(str, camera.options.actions))
+            queries = camera.queries
             device = self._devices.get(name)
-            if device is None or device.states.keys() != set(phrases):
-                device = self._describe(name, phrases)
+            if device is None or device.queries != queries:
+                device = self._describe(name, queries)
             devices[name] = device
             wanted[device.availability] = "online" if camera.health.connected else "offline"
             wanted |= device.discovery
-            for phrase, topic in device.states.items():
-                wanted[topic] = "ON" if (name, phrase) in going_on else "OFF"
+            for text, topic in device.states.items():
+                wanted[topic] = "ON" if (name, text) in going_on else "OFF"
         self._devices = devices
         return wanted
 
-    def _open_phrases(self) -> set[tuple[str, str]]:
-        return {(event.camera, event.phrase) for event in self._dispatcher.open_events()}
+    def _open_queries(self) -> set[tuple[str, str]]:
+        return {(event.camera, event.query) for event in self._dispatcher.open_events()}
 
-    def _describe(self, name: str, phrases: tuple[str, ...]) -> _Device:
+    def _describe(self, name: str, queries: tuple[Query, ...]) -> _Device:
         base = f"{self._prefix}/{slug(name)}"
         availability, states, discovery = f"{base}/availability", {}, {}
-        for phrase in phrases:
-            sensor = f"{slug(name)}--{slug(phrase)}"
-            states[phrase] = f"{base}/{slug(phrase)}/state"
+        for query, key in sensor_keys(queries).items():
+            sensor = f"{slug(name)}--{slug(key)}"
+            states[query.text] = f"{base}/{slug(key)}/state"
             description = {
-                "name": phrase.replace(":", " "),
+                "name": label(query.text if query.conditions else key),
                 "unique_id": f"{self._prefix}--{sensor}",
-                "state_topic": states[phrase],
+                "state_topic": states[query.text],
                 "availability": [{"topic": self._status}, {"topic": availability}],
                 "availability_mode": "all",
                 "device": {"identifiers": [base], "name": name, "manufacturer": "stream-hoi"},
             }
             discovery[f"{self._sensors}/{sensor}/config"] = json.dumps(description)
-        return _Device(availability, states, discovery)
+        return _Device(queries, availability, states, discovery)
 
     def _on_connect(self, client: Client, _: Any, __: Any, reason: Any, ___: Any) -> None:
         self.set_problem(f"it refused the connection: {reason}" if reason.is_failure else "")
@@ -154,6 +157,27 @@ class Mqtt(Output):
     def _on_disconnect(self, *_: Any) -> None:
         if not self._stopped.is_set() and "refused" not in self.problem:
             self.set_problem("not connected")
+
+
+def sensor_keys(queries: Sequence[Query]) -> dict[Query, str]:
+    """What each query's topic and unique id are made from: its short form, such as `carry:box`.
+
+    Of the queries that share one, the plainest has it, whatever their order. The others have
+    their text.
+    """
+
+    def short(query: Query) -> str:
+        return short_form(query.actor, query.verb, query.object)
+
+    def detail(query: Query) -> tuple[bool, int, int, str]:
+        return query.text != short(query), len(query.conditions), len(query.text), query.text
+
+    keys: dict[Query, str] = {}
+    taken: set[str] = set()
+    for query in sorted(queries, key=detail):
+        keys[query] = query.text if short(query) in taken else short(query)
+        taken.add(keys[query])
+    return keys
 
 
 def slug(text: str) -> str:

@@ -118,10 +118,14 @@ class Client(RemoteDetector):
         since: float | None = None,
         until: float | None = None,
         limit: int = 100,
+        query: str = "",
     ) -> list[LoggedEvent]:
-        """The newest events that were going on in that time: each one's end, or else its start."""
+        """The newest events that were going on in that time: each one's end, or else its start.
+
+        `phrase` is words that an event must all hold, and `query` is its query's exact text.
+        """
         request = pb.SearchRequest(
-            camera=camera, phrase=phrase, since=since, until=until, limit=limit
+            camera=camera, phrase=phrase, since=since, until=until, limit=limit, query=query
         )
         return list(self._stream(self._stub.SearchEvents, request, messages.read_event))
 

@@ -34,10 +34,9 @@ _CODECS: dict[int, Literal["h264", "hevc", "mjpeg"]] = {
 
 
 def config_message(options: Options, name: str, live: bool, record: bool) -> pb.DetectRequest:
-    texts = {"queries": map(str, options.queries), "actions": map(str, options.actions)}
-    settings: dict[str, Any] = {
-        key: value for key, value in vars(options).items() if key != "rules"
-    } | texts
+    settings = {key: value for key, value in vars(options).items() if key != "rules"}
+    settings["queries"] = [query.text for query in options.queries]
+    settings["actions"] = [query.text for query in options.actions]
     return pb.DetectRequest(config=pb.StreamConfig(name=name, live=live, record=record, **settings))
 
 

@@ -108,7 +108,7 @@ class DetectionService(DetectionServicer):
         app, engine = self._app, self._app.backend.engine
         return pb.Description(
             engine=engine.description,
-            queries=map(str, app.defaults.queries or engine.model.vocabulary),
+            queries=[query.text for query in app.defaults.queries] or engine.model.vocabulary,
             threshold=engine.model.threshold,
             cameras=map(messages.camera_message, app.cameras.by_name.values()),
             problems=await self._in_thread(app.problems),
@@ -142,7 +142,7 @@ class DetectionService(DetectionServicer):
         since, until = (messages.optional(request, name) for name in ("since", "until"))
         how = request.camera, request.phrase[:200], since, until, request.limit or 100
         async with _statuses(context):
-            found = await self._in_thread(self._app.event_log.search, *how)
+            found = await self._in_thread(self._app.event_log.search, *how, request.query)
         for event in found:
             yield messages.event_message(event)
 

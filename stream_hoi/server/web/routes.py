@@ -185,6 +185,6 @@ def _described(camera: Camera) -> dict[str, Any]:
         "name": camera.name,
         "address": without_secrets(camera.settings.url),
         "settings": camera.settings.model_dump(exclude={"url"}, exclude_defaults=True),
-        "phrases": len(camera.phrases),
+        "phrases": len(camera.queries),
         **asdict(camera.health),
     }

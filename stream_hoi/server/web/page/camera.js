@@ -1,4 +1,4 @@
-import { attempt, call, element, fromTemplate, repeat } from "./common.js";
+import { attempt, call, element, fromTemplate, label, repeat } from "./common.js";
 
 /** One camera's card: its picture with boxes, its health and its phrases. */
 export class CameraCard {
@@ -94,11 +94,12 @@ function* boxes({ width, height, interactions, actions }) {
     made.append(...labels.slice(0, 4).map((text) => element("span", {}, text)));
     return made;
   };
+  const scored = (found) => `${label(found.query)} ${found.score.toFixed(2)}`;
   for (const [track, own] of Map.groupBy(interactions, (found) => found.person_track)) {
     yield* own.map((found) => box(found.object_box, track));
-    yield box(own[0].person_box, track, ...own.map((f) => `${f.verb} ${f.object} ${f.score.toFixed(2)}`));
+    yield box(own[0].person_box, track, ...own.map(scored));
   }
   for (const [track, own] of Map.groupBy(actions, (done) => done.track)) {
-    yield box(own[0].box, track, ...own.map((a) => `${a.actor} ${a.action} ${a.score.toFixed(2)}`));
+    yield box(own[0].box, track, ...own.map(scored));
   }
 }

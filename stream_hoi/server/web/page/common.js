@@ -12,6 +12,9 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+/** A query as it is shown: `ride:bike` is `ride bike`. */
+export const label = (query) => query.replaceAll(":", " ");
+
 export function fromTemplate(id) {
   return document.getElementById(id).content.firstElementChild.cloneNode(true);
 }

@@ -1,5 +1,5 @@
 import { CameraCard } from "./camera.js";
-import { attempt, call, element, fromTemplate, repeat } from "./common.js";
+import { attempt, call, element, fromTemplate, label, repeat } from "./common.js";
 
 const $ = (id) => document.getElementById(id);
 const cards = new Map();
@@ -37,7 +37,7 @@ function eventCard(event) {
   const lasted = event.ended === null ? "going on" : `${(event.ended - event.started).toFixed(1)}\u00a0s`;
   const when = new Date(1000 * event.started).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });
   card.href = card.querySelector("img").src = `api/snapshots/${event.start_id}`;
-  card.querySelector("strong").textContent = event.object ? `${event.verb} ${event.object}` : `${event.actor} ${event.verb}`;
+  card.querySelector("strong").textContent = label(event.query);
   card.querySelector("span").textContent = `${event.camera} · ${lasted}\n${when}`;
   return card;
 }
