@@ -1,18 +1,23 @@
 """What a user asks for, and how it is read from text."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 
 from stream_hoi import english
 from stream_hoi.errors import InputError
+from stream_hoi.language import captions, grammar
+from stream_hoi.language.captions import Condition as Condition
+from stream_hoi.language.phrase import Noun, Phrase, Predicate
+from stream_hoi.language.scanner import NEGATIONS
+from stream_hoi.language.screening import HINT, PhraseError
 
 MAX_QUERIES = 1024
 MAX_QUERY_LENGTH = 200
-_HINT = "Write it like 'person riding a bike' or 'ride:bike'."
-_ACTION_HINT = "What is done without an object is an action, such as dog:run or person:jump."
-_NEGATIONS = english.word_set("no not without never nobody")
-_ANIMALS = english.word_set("dog dogs bird birds bear duck fish fox horse wolf")  # Verbs too.
+_NOT_OBJECTS = english.word_set("something anything himself herself themselves black white")
+_ANYONE = {"", *english.word_set("person people someone somebody anyone anybody human")}
 _USUAL_NAMES = {
     "bike": "bicycle",
     "cell phone": "phone",
@@ -23,14 +28,6 @@ _USUAL_NAMES = {
     "sofa": "couch",
     "sports ball": "ball",
 }
-
-
-@dataclass(frozen=True, order=True)
-class Condition:
-    """Something more that must be seen: its `text` has to fit better than every alternative."""
-
-    text: str
-    alternatives: tuple[str, ...]
 
 
 @dataclass(frozen=True, order=True)
@@ -46,16 +43,30 @@ class Query:
     """Whether it was given as `actor:action`, which names a class of the action head."""
     text: str = ""
     """Exactly as it was asked. By default `verb:object`, or `actor:action`."""
-    description: str = ""
-    """All that is done, such as `a person putting a box on a shelf`. Empty if it only lacks."""
-    conditions: tuple[Condition, ...] = ()
-    absent: tuple["Query", ...] = ()
-    """Interactions that must not be seen, such as `wear:helmet` for `without a helmet`."""
 
     def __post_init__(self) -> None:
-        if not self.text:
-            parts = (self.actor, self.verb) if self.is_action else (self.verb, self.object)
-            object.__setattr__(self, "text", ":".join(parts))
+        if self.text:
+            return
+        parts = (self.actor, self.verb) if self.is_action else (self.verb, self.object)
+        object.__setattr__(self, "text", ":".join(parts))
+        if not self.is_action and not NEGATIONS.isdisjoint(
+            english.words_of(self.text.replace("-", " "))
+        ):
+            with suppress(InputError):
+                parsed = Query.parse(self.text)
+                for field in fields(self):
+                    object.__setattr__(self, field.name, getattr(parsed, field.name))
+
+    @classmethod
+    def label(cls, verb: str, noun: str) -> "Query":
+        """A data set's verb and object, which are taken as they are, whatever their words."""
+        return cls(verb, noun, text=f"{verb}:{noun}")
+
+    @classmethod
+    def parse_label(cls, text: str) -> "Query":
+        """Read a data set's `verb:object`."""
+        _check_length(text)
+        return cls.label(*_check_pair(text))
 
     @classmethod
     def action(cls, actor: str, verb: str) -> "Query":
@@ -68,26 +79,79 @@ class Query:
         named = all(any(map(str.isalnum, part)) for part in parts)
         if len(parts) != 2 or len(text) > MAX_QUERY_LENGTH or not named:
             raise InputError(f"Write an action like 'dog:run', not {text[:40]!r}.")
-        return cls.action(*parts)
+        return cls(parts[1], "", parts[0], is_action=True, is_class=True, text=text)
 
     @classmethod
     def parse(cls, text: str) -> "Query":
         """Read a phrase such as `person riding a bike`, or `verb:object`, which is kept as is."""
-        if len(text) > MAX_QUERY_LENGTH:
-            raise InputError(f"The query {text[:40]!r}... is over {MAX_QUERY_LENGTH} characters.")
-        if ":" in text:
-            verb, _, noun = (part.strip() for part in text.partition(":"))
-        else:
-            verb, noun = read_phrase(text)
-        for role, part in (("verb", verb), ("object", noun)):
-            if not any(map(str.isalnum, part)):
-                raise InputError(f"The query {text!r} names no {role}. {_HINT} {_ACTION_HINT}")
-        if ":" in noun:
-            raise InputError(f"The query {text!r} has more than one colon. {_HINT}")
-        return cls(verb, noun)
+        _check_length(text)
+        pair = _check_pair(text) if ":" in text else None
+        try:
+            phrase = _read(text)
+        except PhraseError as error:
+            raise InputError(f"The query {text!r} {error}") from None
+        predicate = phrase.predicate
+        if pair and not phrase.absent:
+            return cls(*pair, text=text)
+        if predicate and _has_object(phrase):
+            return cls(predicate.verb, str(predicate.object), text=text)
+        lacking = " or ".join(str(each.object) for each in phrase.absent)
+        verb = f"{predicate or ''} {lacking and 'without'} {lacking}".strip()
+        return cls(verb, "", phrase.actor, is_action=True, text=text)
 
     def __str__(self) -> str:
-        return f"{self.actor}:{self.verb}" if self.is_action else f"{self.verb}:{self.object}"
+        return self.text
+
+    @cached_property
+    def description(self) -> str:
+        """All that is done, such as `a person putting a box on a shelf`. Empty if it only lacks."""
+        return captions.describe(self._phrase.actor, self._phrase.predicate)
+
+    @cached_property
+    def conditions(self) -> tuple[Condition, ...]:
+        return captions.conditions(self._phrase)
+
+    @cached_property
+    def absent(self) -> tuple["Query", ...]:
+        """Interactions that must not be seen, such as `wear:helmet` for `without a helmet`."""
+        return tuple(Query(each.verb, str(each.object)) for each in self._phrase.absent)
+
+    def explain(self) -> str:
+        """One line on how it was understood."""
+        phrase = self._phrase
+        parts = [self.description or "a person"]
+        if self.absent:
+            lacks = (captions.describe("person", each) for each in phrase.absent)
+            parts[0] += "".join(f", not {each.removeprefix('a person ')}" for each in lacks)
+        if self.object:
+            parts.append(f"verb '{self.verb}', object '{self.object}'")
+        else:
+            parts.append("an action, with no object")
+        for condition in self.conditions:
+            subject = "it" if condition.text == self.description else f"'{condition.text}'"
+            more = len(condition.alternatives) - 1
+            others = f" and {more} more" if more else ""
+            parts.append(f"{subject} must fit better than '{condition.alternatives[0]}'{others}")
+        if phrase.actor == "person" and phrase.role not in _ANYONE:
+            parts.append(f"'{phrase.role}' means any person: role, age and sex are not judged")
+        return "; ".join(parts)
+
+    @cached_property
+    def _phrase(self) -> Phrase:
+        """A class or a label that no user could type is its verb and object, and no more."""
+        if not self.is_class:
+            with suppress(PhraseError):
+                phrase = _read(self.text)
+                if self.is_action or (phrase.predicate and not phrase.absent):
+                    return phrase
+        verb, noun = (english.words_of(part) for part in (self.verb, self.object))
+        actor = " ".join(english.words_of(self.actor))
+        if not verb:
+            return Phrase(actor)
+        predicate = Predicate(
+            english.infinitive(" ".join(verb)), Noun(tuple(noun)) if noun else None
+        )
+        return Phrase(actor, predicate=predicate)
 
     def canonical(self) -> "Query":
         """The spelling that the model sees: `Sitting_On:the Bed` is `sit on:bed`."""
@@ -100,10 +164,12 @@ class Query:
             return Query.action(_USUAL_NAMES.get(actor, actor), " ".join(words))
         verb, noun = english.words_of(self.verb), english.words_of(self.object)
         named = [word for word in noun if word not in english.DETERMINERS] or noun
-        return Query(english.infinitive(" ".join(verb)), " ".join(named))
+        return Query.label(english.infinitive(" ".join(verb)), " ".join(named))
 
     def prompts(self) -> tuple[str, str]:
         """The texts that are embedded for the object and for the whole interaction."""
+        if self.is_action:
+            return noun_prompt(self.actor), self.description
         return noun_prompt(self.object), f"a person {english.gerund(self.verb)} a {self.object}"
 
 
@@ -111,55 +177,46 @@ def noun_prompt(noun: str) -> str:
     return f"a photo of a {noun}"
 
 
-def read_phrase(text: str) -> tuple[str, str]:
-    """The verb and object of a phrase. Either is empty if the phrase has none."""
-    words = english.split(text)
-    if _NEGATIONS & set(words) or any(word.endswith("n't") for word in words):
-        raise InputError(f"The query {text!r} is negated. Only what does happen can be found.")
-    if {"and", "or", "while"} & set(words[_first_verb(words) :]):
-        raise InputError(f"The query {text!r} asks for more than one thing. Give each as a query.")
-    subject = next((i for i, word in enumerate(words[:-1]) if word in english.PEOPLE), None)
-    if subject is not None and not _opens_with_verb(words, subject):
-        words = words[subject + 1 :]
-        starts = [i for i, word in enumerate(words[:-1]) if english.is_gerund(word)]
-        if words[0] not in english.PREPOSITIONS or not starts:
-            starts = [i for i, word in enumerate(words) if word not in english.AUXILIARIES]
-        words = words[starts[0] :] if starts else []
-    elif _has_other_subject(words):
-        raise InputError(
-            f"The query {text!r} does not say what a person does. {_HINT} {_ACTION_HINT}"
-        )
-    if not words or not english.is_verb(words[0]):
-        return "", ""
-    return english.clause(words)
+def _read(text: str) -> Phrase:
+    verb, colon, noun = text.partition(":")
+    return grammar.read_pair(verb, noun) if colon else grammar.read_phrase(text)
 
 
-def _first_verb(words: list[str]) -> int:
-    """Where the predicate begins, so that `a man and a woman riding a bike` is one thing."""
-    return next((i for i, word in enumerate(words) if english.is_gerund(word)), 0)
+def _check_pair(text: str) -> tuple[str, str]:
+    """The two parts of `verb:object`."""
+    verb, _, noun = (part.strip() for part in text.partition(":"))
+    for role, part in (("verb", verb), ("object", noun)):
+        if not any(map(str.isalnum, part)):
+            raise InputError(f"The query {text!r} names no {role}. {HINT}")
+    if ":" in noun:
+        raise InputError(f"The query {text!r} has more than one colon. {HINT}")
+    return verb, noun
 
 
-def _opens_with_verb(words: list[str], person: int) -> bool:
-    """Whether a word for a person belongs to the object, as in `push baby stroller`."""
-    after = words[person + 1]
-    predicate = after in english.AUXILIARIES or english.infinitive(after) != after
-    return person > 0 and english.is_verb(words[0]) and not predicate
+def _check_length(text: str) -> None:
+    if len(text) > MAX_QUERY_LENGTH:
+        raise InputError(f"The query {text[:40]!r}... is over {MAX_QUERY_LENGTH} characters.")
 
 
-def _has_other_subject(words: list[str]) -> bool:
-    """True of `dog chasing a ball`, but not of `hold fishing rod`."""
-    if len(words) < 3:
-        return len(words) == 2 and words[0] in _ANIMALS and english.is_gerund(words[1])
-    linked = words[2] in english.DETERMINERS | english.PREPOSITIONS
-    inflected = english.is_verb(words[1]) and english.is_gerund(words[1])
-    return (
-        words[0] in english.DETERMINERS or words[1] in english.AUXILIARIES or (inflected and linked)
-    )
+def _has_object(phrase: Phrase) -> bool:
+    """Whether a person does something to a thing that can have a box."""
+    predicate = phrase.predicate
+    if phrase.actor != "person" or phrase.absent or not predicate or not predicate.object:
+        return False
+    return not predicate.is_on_surface and str(predicate.object) not in _NOT_OBJECTS
 
 
 def parse_queries(queries: Iterable[str | Query] | str) -> tuple[Query, ...]:
     """Parse queries, keeping their order and dropping repeats."""
     return tuple(dict.fromkeys(map(Query.parse, _texts(queries))))
+
+
+def parse_vocabulary(texts: Iterable[str | Query]) -> tuple[Query, ...]:
+    """A model's own phrases. Those in `verb:object` form are its labels, so none is refused."""
+    queries = (
+        Query.parse_label(text) if ":" in text else Query.parse(text) for text in _texts(texts)
+    )
+    return tuple(dict.fromkeys(queries))
 
 
 def parse_actions(actions: Iterable[str | Query] | str) -> tuple[Query, ...]:

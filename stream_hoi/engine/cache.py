@@ -25,6 +25,7 @@ _GRAPH_SOURCES = (
     "engine/runtimes/plan.py",
     "queries.py",
     "english.py",
+    "language/*.py",
     "video/flow.py",
 )
 

@@ -98,7 +98,9 @@ def _named(example: Example) -> Example:
     relations = (
         Relation(spelt(r.subject), r.predicate, spelt(r.object)) for r in example.relations
     )
-    labels: Iterable[Query] = (Query(thing.action, thing.name) for thing in things if thing.action)
+    labels: Iterable[Query] = (
+        Query.label(thing.action, thing.name) for thing in things if thing.action
+    )
     return replace(
         example, things=things, relations=tuple(relations), labels=tuple(dict.fromkeys(labels))
     )

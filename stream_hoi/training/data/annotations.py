@@ -90,18 +90,20 @@ def _vcoco(name: str, data: Any, media: Path) -> Dataset:
     for image in data["annotations"]:
         columns = (image[key] for key in ("actions", "objects", "boxes_h", "boxes_o"))
         triplets = (
-            Triplet(Query(verbs[verb], nouns[noun]), _box(person), _box(thing))
+            Triplet(Query.label(verbs[verb], nouns[noun]), _box(person), _box(thing))
             for verb, noun, person, thing in zip(*columns, strict=True)
         )
         examples.append(_boxed(media / image["file_name"], triplets))
     valid = zip(verbs, data["action_to_object"], strict=True)
-    queries = tuple(Query(verb, nouns[noun]) for verb, allowed in valid for noun in allowed)
+    queries = tuple(Query.label(verb, nouns[noun]) for verb, allowed in valid for noun in allowed)
     return Dataset(name, tuple(examples), queries, classes_are_verbs=True)
 
 
 def _hico(name: str, data: Any, media: Path) -> Dataset:
     classes = {
-        index: Query(*(text.replace("_", " ") for text in (data["verbs"][v], data["objects"][o])))
+        index: Query.label(
+            *(text.replace("_", " ") for text in (data["verbs"][v], data["objects"][o]))
+        )
         for index, o, v in data["correspondence"]
         if data["verbs"][v] != "no_interaction"
     }
@@ -125,14 +127,14 @@ def _vhico(name: str, data: Any, media: Path) -> Dataset:
     if "data" in data:
         for video, frames in data["data"].items():
             for frame in frames:
-                label = Query(frame["action_name"], frame["obj_name"]).canonical()
+                label = Query.label(frame["action_name"], frame["obj_name"]).canonical()
                 file = _find_frame(media, frame["file_name"])
                 examples.append(Example(file, (label,), group=str(video)))
         return Dataset.of(name, examples)
     for videos in data["annos"].values():
         for video, frames in videos.items():
             for frame in frames:
-                query = Query.parse(frame["label"].replace(" ", ":", 1)).canonical()
+                query = Query.parse_label(frame["label"].replace(" ", ":", 1)).canonical()
                 pairs = ((h, o) for h in frame["human"] for o in frame["object"])
                 triplets = (Triplet(query, _box(h), _box(o)) for h, o in pairs)
                 file = _find_frame(media, frame["path"])
@@ -182,7 +184,9 @@ def _vrd(name: str, path: Path, media: Path) -> Dataset:
     examples = []
     for example in read_relations(path, media):
         triplets = (
-            Triplet(Query(r.predicate, r.object.name).canonical(), r.subject.box, r.object.box)
+            Triplet(
+                Query.label(r.predicate, r.object.name).canonical(), r.subject.box, r.object.box
+            )
             for r in example.relations
             if r.predicate in _VRD_VERBS
             and r.subject.name == "person"

@@ -24,7 +24,7 @@ def interactions_in(caption: str) -> list[Query]:
             verb, phrase = english.clause(words[index:])
             noun = _head_noun(phrase.split())
             if noun and verb.split()[0] not in _NOT_DOING and len(verb.split()) < 3:
-                found.append(Query(verb, noun))
+                found.append(Query.label(verb, noun))
     return list(dict.fromkeys(found))
 
 

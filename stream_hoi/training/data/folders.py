@@ -5,8 +5,9 @@ from pathlib import Path
 
 from stream_hoi import english
 from stream_hoi.errors import InputError
-from stream_hoi.queries import Query, read_phrase
+from stream_hoi.queries import Query
 from stream_hoi.training.data.dataset import Dataset, Example
+from stream_hoi.training.data.folder_names import read_name
 from stream_hoi.video.folder import is_shown, media_files
 
 NOTHING = "none"
@@ -35,8 +36,8 @@ def _labels(folder: Path) -> tuple[Query, ...]:
     if name.lower() == NOTHING:
         return ()
     if ":" in name:
-        return (Query.parse(name).canonical(),)
-    verb, noun = read_phrase(name if re.search("[_ ]", name) else name.replace("-", " "))
+        return (Query.parse_label(name).canonical(),)
+    verb, noun = read_name(name if re.search("[_ ]", name) else name.replace("-", " "))
     if not verb and len(words := english.split(name)) > 1:
         verb, noun = english.clause(words)  # Any word is a verb once it opens a folder's name.
     if not noun:
@@ -44,7 +45,7 @@ def _labels(folder: Path) -> tuple[Query, ...]:
             f"The folder {folder} does not name a verb and an object. Name it like ride_bicycle or "
             f"pour_from_bottle, or put its clips in '{NOTHING}' if nothing is done to an object."
         )
-    return (Query(verb, noun),)
+    return (Query.label(verb, noun),)
 
 
 def _source_of(file: Path, folder: Path) -> str:

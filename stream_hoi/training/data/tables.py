@@ -57,7 +57,7 @@ def _label(row: Row) -> Query | None:
     if not noun:
         return None
     try:
-        return Query.parse(f"{verb}:{noun}").canonical()
+        return Query.parse_label(f"{verb}:{noun}").canonical()
     except InputError as error:
         raise InputError(f"{row.place}: {error}") from error
 

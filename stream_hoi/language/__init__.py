@@ -1,0 +1,1 @@
+"""Reads a user's phrase whole: `screening`, then `grammar`, and `captions` of what it found."""
