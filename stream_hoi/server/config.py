@@ -1,7 +1,9 @@
 """What a server can be told: in its configuration file and, for cameras, while it runs."""
 
 import re
+from collections.abc import Container
 from dataclasses import replace
+from functools import cached_property
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -15,6 +17,10 @@ from stream_hoi.settings import Settings, Versioned, shown
 
 DEFAULT_HOST, DEFAULT_PORT, DEFAULT_WEB_PORT = "127.0.0.1", 50051, 8051
 MAX_NAME_LENGTH = 100
+
+# No queries would mean the whole vocabulary. So a camera that has lost all of its own to refusals
+# is given one whose zone is outside the picture.
+_NOTHING = {Query("hold", "cup"): Rule(zone=((-3, -3), (-2, -3), (-2, -2)))}
 
 
 def is_name(text: str) -> bool:
@@ -83,7 +89,10 @@ Polygon = Annotated[tuple[tuple[float, float], ...], AfterValidator(_polygon)]
 
 
 class QuerySettings(Settings):
-    """One query or action of a camera. A plain string stands for just a `query`."""
+    """One query or action of a camera. A plain string stands for just a `query`.
+
+    The phrase is not checked here, since an earlier release may have stored one that is refused.
+    """
 
     query: str | None = None
     action: str | None = None
@@ -92,8 +101,21 @@ class QuerySettings(Settings):
     zone: str | None = None
 
     @property
+    def text(self) -> str:
+        return self.action or self.query or ""
+
+    @cached_property
     def parsed(self) -> Query:
-        return Query.parse_action(self.action) if self.action else Query.parse(self.query or "")
+        return Query.parse_action(self.text) if self.action else Query.parse(self.text)
+
+    @cached_property
+    def refusal(self) -> str:
+        """Why the phrase cannot be watched, and the remedy. Empty if it can."""
+        try:
+            _ = self.parsed
+        except InputError as error:
+            return str(error)
+        return ""
 
     @model_validator(mode="before")
     @classmethod
@@ -101,13 +123,9 @@ class QuerySettings(Settings):
         return {"query": given} if isinstance(given, str) else given
 
     @model_validator(mode="after")
-    def _readable(self) -> Self:
+    def _one_kind(self) -> Self:
         if self.query and self.action:
             raise ValueError("give query or action, not both")
-        try:
-            _ = self.parsed
-        except InputError as error:
-            raise ValueError(str(error)) from None
         return self
 
 
@@ -120,16 +138,34 @@ class CameraSettings(Settings):
     threshold: Fraction | None = None
     zones: dict[Name, Polygon] = Field(default_factory=dict, max_length=100)
 
+    @property
+    def lost_all_queries(self) -> bool:
+        """Whether it has phrases other than `action`s, and every one of them is refused."""
+        refusals = [each.refusal for each in self.queries if not each.action]
+        return bool(refusals) and all(refusals)
+
+    @property
+    def problem(self) -> str:
+        """Why some of its phrases are not watched."""
+        return " ".join(f"Not watched: {each.refusal}" for each in self.queries if each.refusal)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if unknown := {each.zone for each in self.queries} - {None, *self.zones}:
             raise ValueError(f"a query names the zone {unknown.pop()!r}, which is not under zones")
-        if len({each.parsed for each in self.queries}) < len(self.queries):
+        if len({(each.query, each.action) for each in self.queries}) < len(self.queries):
             raise ValueError("it already has that query")
         return self
 
+    def first_refusal(self, excused: Container[str] = ()) -> str:
+        """The key and the fault of a phrase that is refused, unless its text is `excused`."""
+        for number, each in enumerate(self.queries):
+            if each.refusal and each.text not in excused:
+                return f"queries.{number}: {each.refusal}"
+        return ""
+
     def options(self, defaults: Options) -> Options:
-        """The server's `defaults`, as far as these settings leave them."""
+        """The server's `defaults`, as far as these settings leave them, without refused phrases."""
         threshold = defaults.threshold if self.threshold is None else self.threshold
         options = replace(defaults, fps=self.fps or defaults.fps, threshold=threshold)
         rules = {
@@ -137,9 +173,12 @@ class CameraSettings(Settings):
                 each.threshold, each.min_duration, self.zones.get(each.zone or "", ())
             )
             for each in self.queries
+            if not each.refusal
         }
-        if not rules:
+        if not self.queries:
             return options
+        if self.lost_all_queries:
+            rules |= _NOTHING
         queries = tuple(query for query in rules if not query.is_class)
         actions = tuple(query for query in rules if query.is_class)
         masks = options.masks and bool(actions)
@@ -210,10 +249,12 @@ class Config(Versioned):
         return config.model_copy(update=paths)
 
     @model_validator(mode="after")
-    def _cameras_have_urls(self) -> Self:
+    def _cameras_are_usable(self) -> Self:
         for name, camera in self.all_cameras().items():
             if not camera.url:
                 raise ValueError(f"cameras.{shown(name)}.url: Field required")
+            if refusal := camera.first_refusal():
+                raise ValueError(f"cameras.{shown(name)}.{refusal}")
         return self
 
     def all_cameras(self) -> dict[str, CameraSettings]:

@@ -67,10 +67,11 @@ class Camera:
     @property
     def health(self) -> CameraHealth:
         status, last = self.job.status, self.latest and self.latest.result
-        problem = self._fault or status.problem
+        fault = self._fault or status.problem
+        problem = f"{fault} {self.settings.problem}".strip()
         dropped, delay = (last.dropped, last.delay) if last else (0, 0.0)
         counts = self._frames, dropped, status.damaged, status.reconnects
-        return CameraHealth(not problem, problem, *counts, delay)
+        return CameraHealth(not fault, problem, *counts, delay)
 
     @property
     def is_upload(self) -> bool:
@@ -80,6 +81,8 @@ class Camera:
     @property
     def queries(self) -> tuple[Query, ...]:
         """All that it looks for, actions included."""
+        if self.settings.lost_all_queries:
+            return self.options.actions
         asked = self.options.queries or _parsed(self._backend.engine.model.vocabulary)
         return (*asked, *self.options.actions)
 

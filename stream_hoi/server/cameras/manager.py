@@ -83,6 +83,9 @@ class CameraManager:
                 raise InputError(f"The camera {shown(name)} is new, so it needs a URL.")
             if not old and len(self.by_name) >= (limit := self._backend.max_cameras):
                 raise LimitExceeded(f"The server already has its limit of {limit} cameras.")
+            had = {each.text for each in old.settings.queries if each.refusal} if old else set()
+            if refusal := settings.first_refusal(excused=had):
+                raise InputError(f"Cannot set the camera: {refusal}")
             settings = settings.model_copy(update={"url": url or (old.settings.url if old else "")})
             options = settings.options(self._defaults)
             self._backend.check(options)
@@ -122,6 +125,8 @@ class CameraManager:
 
     def _restore(self, name: str, settings: CameraSettings) -> None:
         """A refused camera stops the server only if it is configured, and so can be edited."""
+        if settings.problem:
+            log.error("Camera %s: %s", shown(name), settings.problem)
         try:
             self.by_name[name] = self._start(name, settings)
         except InputError as error:
