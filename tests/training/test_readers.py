@@ -40,6 +40,11 @@ def folders(root, *files):
     return read_dataset(root)
 
 
+def test_a_none_row_may_stop_at_its_verb(tmp_path):
+    short, whole = (CLEAN.replace("walk,,,", row) for row in ("none", "none,,,"))
+    assert read(tmp_path, short) == read(tmp_path, whole)
+
+
 def test_a_table(tmp_path):
     examples = read(tmp_path, CLEAN).examples
     assert [(e.path.relative_to(tmp_path), e.labels, e.start, e.end) for e in examples] == [
@@ -66,7 +71,7 @@ def test_a_table(tmp_path):
         quoted(CLEAN, " , "),
         '"Best" clips\n' + CLEAN,
         CLEAN.replace("bottle,,", "bottle"),
-        CLEAN.replace("walk,,,", "none"),
+        CLEAN.replace("walk,,,", "Walking,none"),
         CLEAN.replace("end\n", "end,notes\n").replace(
             "62", '62,"dark, wet\nsee b.mp4 too, or not"'
         ),

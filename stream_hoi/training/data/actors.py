@@ -12,6 +12,7 @@ from stream_hoi.training.data import read_dataset
 from stream_hoi.training.data.a2d import read_a2d
 from stream_hoi.training.data.annotations import read_relations
 from stream_hoi.training.data.dataset import Dataset, Example, Relation, Thing
+from stream_hoi.training.data.folders import NOTHING
 from stream_hoi.training.data.sheets import Row, read_sheet
 from stream_hoi.training.data.tables import read_box, stretch
 
@@ -101,6 +102,11 @@ def _named(example: Example) -> Example:
     labels: Iterable[Query] = (
         Query.label(thing.action, thing.name) for thing in things if thing.action
     )
+    done = (Query.action(t.name, t.action) for t in things if t.action and t.action != NOTHING)
     return replace(
-        example, things=things, relations=tuple(relations), labels=tuple(dict.fromkeys(labels))
+        example,
+        things=things,
+        relations=tuple(relations),
+        labels=tuple(dict.fromkeys(labels)),
+        actions=tuple(dict.fromkeys(done)),
     )

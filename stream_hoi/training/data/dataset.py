@@ -75,6 +75,8 @@ class Example:
     relations: tuple[Relation, ...] = ()
     frames: tuple[int, ...] = ()
     """The only frames to use, where a few of a video's are annotated."""
+    actions: tuple[Query, ...] = ()
+    """What is done with no object. To an interaction head, nothing happens."""
 
     @classmethod
     def of_relations(cls, path: Path, relations: Sequence[Relation]) -> "Example":

@@ -1,5 +1,6 @@
 """A folder of folders, each named for what happens in its clips."""
 
+import mimetypes
 import re
 from pathlib import Path
 
@@ -29,6 +30,15 @@ def read_folders(root: Path) -> Dataset:
     if loose := [path.name for path in media_files(root, "*")]:
         notes.append(f"Left out, since they are in no folder: {', '.join(sorted(loose)[:10])}")
     return Dataset.of(root.resolve().name, examples, notes)
+
+
+def unlabelled_footage(path: Path) -> list[Path]:
+    """A video or an image, or those of a folder with no folders in it. Else there are none."""
+    if not path.is_dir():
+        kind = mimetypes.guess_type(path)[0] or ""
+        return [path] if path.exists() and kind.startswith(("video/", "image/")) else []
+    files = media_files(path)
+    return files if all(file.parent == path for file in files) else []
 
 
 def _labels(folder: Path) -> tuple[Query, ...]:

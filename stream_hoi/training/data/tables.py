@@ -1,8 +1,10 @@
 """CSV files of `file,verb,object` or of `file,caption`."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 
+from stream_hoi import english
 from stream_hoi.errors import InputError
 from stream_hoi.queries import Query
 from stream_hoi.results import Box
@@ -34,9 +36,9 @@ def read_table(path: Path, media: Path) -> Dataset:
         triplets = tuple(filter(None, map(_triplet, about))) if "person_x1" in columns else None
         group = about[0]["source_video"] or str(file)
         distinct = tuple(dict.fromkeys(labels))
-        examples.append(
-            Example(file, distinct, start, end, group, captions, triplets, complete=labelled)
-        )
+        actions = tuple(dict.fromkeys(filter(None, map(_action, about)))) if labelled else ()
+        example = Example(file, distinct, start, end, group, captions, triplets, complete=labelled)
+        examples.append(replace(example, actions=actions))
     return Dataset.of(f"{path.resolve().parent.name}/{path.name}", examples, _notes(examples))
 
 
@@ -60,6 +62,15 @@ def _label(row: Row) -> Query | None:
         return Query.parse_label(f"{verb}:{noun}").canonical()
     except InputError as error:
         raise InputError(f"{row.place}: {error}") from error
+
+
+def _action(row: Row) -> Query | None:
+    """A verb with no object, and the phrase that asks for it: `fall` is `person falling`."""
+    words = english.words_of(row["verb"])
+    if words in ([], [NOTHING]) or row["object"].lower() not in ("", NOTHING):
+        return None
+    verb = english.infinitive(" ".join(words))
+    return Query(verb, "", is_action=True, text=f"person {english.gerund(verb)}")
 
 
 def _triplet(row: Row) -> Triplet | None:

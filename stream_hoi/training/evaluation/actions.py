@@ -50,7 +50,7 @@ class ActionScorer(Scorer[ActorDetections]):
         """Any one action makes the head score them all."""
         actor, action = self._labels.pairs[0]
         anything = Query.action(self._labels.objects[actor], self._labels.actions[action])
-        return replace(options, actions=(anything,))
+        return replace(options, actions=options.actions or (anything,))
 
     def decode(self, example: Example, state: FrameState) -> ActorDetections:
         frame = state.frame

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
@@ -10,11 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.boxes import enclosing, pairwise_iou
-from stream_hoi.errors import InputError
 from stream_hoi.pipeline.candidates import Candidates, rank
-from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.stages.base import FrameState
-from stream_hoi.queries import MAX_QUERIES, Query
+from stream_hoi.queries import Query
 from stream_hoi.results import MAX_CANDIDATES
 from stream_hoi.training.data.dataset import Example, Triplet
 from stream_hoi.training.evaluation.metrics import (
@@ -24,6 +23,7 @@ from stream_hoi.training.evaluation.metrics import (
     mean_average_precision,
 )
 from stream_hoi.training.evaluation.scorer import Prediction, Scorer
+from stream_hoi.training.evaluation.truth import Meaning, is_plain, meaning
 
 Match = Literal["phrase", "relation"]
 PAPER_IOU = 0.3
@@ -46,22 +46,26 @@ class InteractionScorer(Scorer[Candidates]):
     HEADLINES = 1
 
     def examples(self) -> Sequence[Example]:
-        dataset = self.dataset
-        boxed = any(example.triplets for example in dataset.examples)
-        examples = [example for example in dataset.examples if boxed or example.labels]
-        if not examples:
-            raise InputError(f"{dataset.name} has no labelled interactions to measure against.")
-        return examples
-
-    def ask(self, options: Options) -> Options:
-        if len(self.dataset.queries) > MAX_QUERIES:
-            raise InputError(
-                f"{self.dataset.name} has more than the limit of {MAX_QUERIES} interactions."
-            )
-        return replace(options, queries=self.dataset.queries)
+        boxed = any(example.triplets for example in self.dataset.examples)
+        return [example for example in self.dataset.examples if boxed or example.labels]
 
     def decode(self, example: Example, state: FrameState) -> Candidates:
-        return rank(state.detections, state.setup.queries, floor=0, limit=None)
+        """Only the data set's own queries, numbered as it numbers them."""
+        asked = state.setup.queries
+        found = rank(state.detections, asked, floor=0, limit=None)
+        columns = np.array([self._column(query) for query in asked.queries])[found.queries]
+        return replace(found, queries=columns).select(columns >= 0)
+
+    def _column(self, query: Query) -> int:
+        if query in self._columns:
+            return self._columns[query]
+        return self._columns.get(meaning(query), -1) if is_plain(query) else -1
+
+    @cached_property
+    def _columns(self) -> dict[Query | Meaning, int]:
+        """By the query itself and, for a phrase that is asked in its place, by its meaning."""
+        numbered = enumerate(self.dataset.queries)
+        return {key: column for column, query in numbered for key in (query, meaning(query))}
 
     def measure(self, predictions: Sequence[Prediction[Candidates]]) -> dict[str, Measure]:
         queries, results = self.dataset.queries, {}
@@ -81,7 +85,7 @@ class InteractionScorer(Scorer[Candidates]):
         best = np.zeros((len(prediction.frames), len(self.dataset.queries)))
         for row, found in zip(best, prediction.frames.values(), strict=True):
             np.maximum.at(row, found.queries, found.scores)
-        return best.mean(axis=0)
+        return best.sum(axis=0) / max(len(best), 1)  # A low rate can skip a short stretch.
 
     def class_truth(self, example: Example) -> list[bool]:
         return [query in example.labels for query in self.dataset.queries]

@@ -36,11 +36,11 @@ class Scorer(ABC, Generic[D]):
 
     @abstractmethod
     def examples(self) -> Sequence[Example]:
-        """Those that count in an evaluation."""
+        """Those that count in its measures."""
 
-    @abstractmethod
     def ask(self, options: Options) -> Options:
-        """The options with the queries that an engine has to answer."""
+        """The options, with whatever else an engine has to answer for this task."""
+        return options
 
     @abstractmethod
     def decode(self, example: Example, state: FrameState) -> D:
