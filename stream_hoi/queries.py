@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stream_hoi import english
 from stream_hoi.errors import InputError
-from stream_hoi.language import captions, grammar
+from stream_hoi.language import captions, grammar, words
 from stream_hoi.language.captions import Condition as Condition
 from stream_hoi.language.phrase import Noun, Phrase, Predicate
 from stream_hoi.language.scanner import NEGATIONS
@@ -16,7 +16,9 @@ from stream_hoi.language.screening import HINT, PhraseError
 
 MAX_QUERIES = 1024
 MAX_QUERY_LENGTH = 200
-_NOT_OBJECTS = english.word_set("something anything himself herself themselves black white")
+_NOT_OBJECTS = english.word_set(
+    "something anything himself herself themselves help seizure nap fall"
+)
 _ANYONE = {"", *english.word_set("person people someone somebody anyone anybody human")}
 _USUAL_NAMES = {
     "bike": "bicycle",
@@ -148,6 +150,8 @@ class Query:
         actor = " ".join(english.words_of(self.actor))
         if not verb:
             return Phrase(actor)
+        if verb[0] == "without":
+            verb = ["be", *verb]
         predicate = Predicate(
             english.infinitive(" ".join(verb)), Noun(tuple(noun)) if noun else None
         )
@@ -160,8 +164,8 @@ class Query:
                 " ".join(english.words_of(self.actor)),
                 english.words_of(self.verb),
             )
-            words = [english.infinitive(head), *(w for w in rest if w not in english.DETERMINERS)]
-            return Query.action(_USUAL_NAMES.get(actor, actor), " ".join(words))
+            plain = [english.infinitive(head), *(w for w in rest if w not in english.DETERMINERS)]
+            return Query.action(_USUAL_NAMES.get(actor, actor), " ".join(plain))
         verb, noun = english.words_of(self.verb), english.words_of(self.object)
         named = [word for word in noun if word not in english.DETERMINERS] or noun
         return Query.label(english.infinitive(" ".join(verb)), " ".join(named))
@@ -203,7 +207,11 @@ def _has_object(phrase: Phrase) -> bool:
     predicate = phrase.predicate
     if phrase.actor != "person" or phrase.absent or not predicate or not predicate.object:
         return False
-    return not predicate.is_on_surface and str(predicate.object) not in _NOT_OBJECTS
+    is_colour = predicate.verb == "wear" and predicate.object.head in words.COLOURS
+    is_pose = predicate.verb.endswith(" on") and predicate.object.is_a(words.BODY)
+    return not (
+        predicate.is_on_surface or is_colour or is_pose or str(predicate.object) in _NOT_OBJECTS
+    )
 
 
 def parse_queries(queries: Iterable[str | Query] | str) -> tuple[Query, ...]:

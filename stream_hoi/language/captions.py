@@ -47,6 +47,7 @@ _OPPOSITE_VERBS = _opposites(
     "turn on/turn off,switch on/switch off"
 )
 _OPPOSITE_PARTICLES = _opposites("up/down,into/out of,in/out of,towards/away from,toward/away from")
+_SIDES = ("back", "stomach", "side")
 _TAKING = english.word_set("take remove pick steal grab")
 _DIRECTED = english.word_set("get go walk run climb come step move jump crawl")
 _OPPOSITE_ADJECTIVES = _opposites(
@@ -74,7 +75,8 @@ def describe(actor: str, predicate: Predicate | None) -> str:
     """Such as `a person putting a box on a shelf`. Empty with no predicate."""
     if predicate is None:
         return ""
-    parts = [_indefinite(actor), english.gerund(predicate.verb)]
+    verb = re.sub(r"^lay(?= (on|in|down on)$)", "lie", predicate.verb)
+    parts = [_indefinite(actor), english.gerund(verb).removeprefix("being ")]
     if noun := predicate.object:
         if predicate.verb in ("sit", "lie", "lay") and noun.is_a(words.FURNITURE):
             parts.append("on")
@@ -85,6 +87,11 @@ def describe(actor: str, predicate: Predicate | None) -> str:
 
 
 def with_article(noun: Noun) -> str:
+    if noun.inner_determiner:
+        end = len(noun.modifiers) + 1
+        part, whole = Noun(noun.words[:end]), Noun(noun.words[end + 1 :], noun.inner_determiner)
+        start = f"the {part}" if noun.determiner == "the" else with_article(part)
+        return f"{start} of {with_article(whole)}"
     if noun.words[0].endswith("'s"):
         return str(noun) if noun.words[0].startswith("some") else _indefinite(str(noun))
     if noun.is_a(words.BODY) and noun.determiner in words.POSSESSIVES:
@@ -130,7 +137,8 @@ def _of_subject(phrase: Phrase) -> Iterator[Condition]:
         yield _condition(text, (f"{start} {with_article(other)}" for other in _variants(noun)))
         others = [f"{start} {with_article(other)}" for other in _other_garments(noun)]
         lacking = f"{someone} without {with_article(Noun((noun.head,)))}"
-        can_lack = not others and noun.head not in words.COLOURS and look.preposition != "on"
+        is_general = noun.head in words.COLOURS | {"clothes", "clothing"}
+        can_lack = not others and not is_general and look.preposition != "on"
         yield _condition(text, [*others, *([lacking] if can_lack else []), someone])
 
 
@@ -205,12 +213,17 @@ def _of_nouns(actor: str, predicate: Predicate) -> Iterator[Condition]:
         yield _condition(
             text, (describe(actor, replace(predicate, object=n)) for n in _variants(noun))
         )
-    if predicate.is_on_surface and predicate.head in ("lie", "lay", "sit", "sleep"):
+    if predicate.is_on_surface and predicate.head in ("lie", "lay", "sit", "sleep", "be"):
         seats = ("bed", "couch", "chair")
         yield _condition(
             text,
             (describe(actor, Predicate(f"{predicate.head} on", Noun((seat,)))) for seat in seats),
         )
+    if predicate.is_on_surface and predicate.head == "be" and actor == "person":
+        yield _condition(text, ["a person standing", "a person walking"])
+    if noun and str(noun) in _SIDES and predicate.verb.endswith(" on"):
+        turned = (replace(predicate, object=replace(noun, words=(side,))) for side in _SIDES)
+        yield _condition(text, (describe(actor, other) for other in turned))
     for complement in predicate.complements:
         yield from _of_complement(actor, predicate, complement)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from stream_hoi import english
-from stream_hoi.language import screening, words
+from stream_hoi.language import checks, screening, words
 from stream_hoi.language.phrase import Complement, Noun, Phrase, Predicate
 from stream_hoi.language.scanner import (
     JOINERS,
@@ -16,11 +16,7 @@ from stream_hoi.language.scanner import (
 from stream_hoi.language.screening import HINT, PhraseError
 from stream_hoi.language.subjects import opens_with_verb, read_subject
 
-_HAVING = english.word_set("wear hold carry have use")
 _AIMING = english.word_set("point aim throw swing shoot kick wave spray")
-_MOVING = english.word_set("enter exit leave approach arrive return come go wait pass")
-_PARTICIPLES = english.word_set("fall collapse slump crouch bend sit lie")
-_BEING = english.word_set("is are was were been")
 
 
 def read_phrase(text: str) -> Phrase:
@@ -32,18 +28,18 @@ def read_phrase(text: str) -> Phrase:
     phrase = Phrase() if opens_with_verb(found) else read_subject(scanner)
     phrase = _Reader(scanner, phrase).read()
     if phrase.predicate:
-        _check_predicate(phrase.predicate)
+        checks.check_predicate(phrase.predicate)
     return phrase
 
 
 def read_pair(verb: str, noun: str) -> Phrase:
     """Read `verb:object`, where any word can be a verb, and the object can be a place."""
     found = screening.screen(f"{verb} {noun}")
-    if not found or not any(words.parts_of_speech(word) or word in words.WORN for word in found):
-        raise PhraseError(screening.NOT_ENGLISH)
+    if not found:
+        raise PhraseError(screening.NO_VERB)
     if found[0] == "no":
         raise PhraseError(screening.NEGATED.format("no"))
-    is_actor = found[0] in english.PEOPLE | words.ACTORS
+    is_actor = found[0] in (english.PEOPLE | words.ACTORS) - words.MOSTLY_VERBS
     if (
         is_actor
         and found[1:]
@@ -73,8 +69,10 @@ class _Reader:
             self._part()
         if self._absent and self._subject.actor != "person":
             raise PhraseError("is negated. Only a person can be found to be without something.")
-        if self._predicate is None and not self._absent:
+        if self._predicate is None:
             self._promote_look()
+        if self._predicate is None and not self._absent:
+            raise PhraseError(screening.NO_VERB)
         looks, absent = tuple(self._looks), tuple(self._absent)
         return replace(self._subject, looks=looks, predicate=self._predicate, absent=absent)
 
@@ -97,7 +95,7 @@ class _Reader:
         elif word == "dressed" and scanner.peek(1) == "in":
             scanner.take()
         elif word == "being":
-            raise _passive(word)
+            raise PhraseError(screening.PASSIVE.format(word))
         elif link in ("has", "have") and word in words.DETERMINERS:
             self._complement("with")
         elif preposition := scanner.preposition():
@@ -122,8 +120,9 @@ class _Reader:
         scanner = self._scanner
         negation, verb = scanner.take(), ""
         if negation == "not" and scanner.take({"in"}):
-            verb = "wear"
-        elif is_known_verb(scanner.peek()) and english.infinitive(scanner.peek()) in _HAVING:
+            self._lack("not in", "wear", must_be_worn=True)
+            return
+        if scanner.left and english.infinitive(scanner.peek()) in words.HAVING:
             verb = english.infinitive(scanner.take())
         if (negation == "not" and not verb) or (not verb and self._at_activity()):
             raise PhraseError(screening.NEGATED.format(f"{negation} {scanner.peek()}".strip()))
@@ -140,11 +139,11 @@ class _Reader:
             noun = scanner.noun(self._predicate is None and not self._is_pair)
             if noun is None or (must_be_worn and not noun.is_worn) or not _can_be_had(noun):
                 raise PhraseError(screening.NEGATED.format(f"{negation} {noun or ''}".strip()))
-            usual = "wear" if noun.is_worn else "hold"
+            usual = _having(noun)
             self._absent.append(
                 Predicate(verb if verb in ("wear", "hold", "carry") else usual, noun)
             )
-            if scanner.peek() == "on" and scanner.peek(1) not in words.DETERMINERS:
+            if scanner.peek() == "on" and not _opens_noun(scanner.peek(1)):
                 scanner.take()
             if (
                 scanner.peek() == "and"
@@ -163,9 +162,9 @@ class _Reader:
         word = scanner.take()
         is_first = self._predicate is None and not self._looks and not self._absent
         if not (self._is_pair and is_first):
-            self._check_verb(word, link)
+            checks.check_verb(word, link, scanner.left, is_second=self._predicate is not None)
         verb = words.STATES.get(word) or english.infinitive(word)
-        if verb in _HAVING and scanner.take({"no"}):
+        if verb in words.HAVING and scanner.take({"no"}):
             self._lack("no", verb)
             return
         preposition = scanner.preposition()
@@ -180,7 +179,9 @@ class _Reader:
             preposition, noun = preposition.removesuffix("with"), None
         else:
             noun = scanner.noun(verb == "wear" and self._predicate is None and self._has_subject)
-        if noun and (verb == "wear" and not preposition):
+        if noun is None and scanner.peek() == "no":
+            raise PhraseError(screening.NEGATED.format(f"{word} no"))
+        if noun and verb == "wear" and not preposition:
             self._looks.append(Complement("wearing", noun))
             return
         if noun and noun.is_worn and preposition == "in" and verb in words.INTRANSITIVE:
@@ -193,21 +194,6 @@ class _Reader:
     @property
     def _has_subject(self) -> bool:
         return bool(self._subject.role)
-
-    def _check_verb(self, word: str, link: str) -> None:
-        parts = words.parts_of_speech(word)
-        if not is_gerund(word) and word not in words.STATES:
-            if self._predicate is not None:
-                raise PhraseError(f"has words that cannot be placed, from '{word}' on. {HINT}")
-            if link in _BEING and "ADJ" in parts and "VERB" not in parts:
-                raise PhraseError(screening.JUDGEMENT.format(word))
-            if not is_open(word) or (parts and "VERB" not in parts):
-                raise PhraseError(screening.NO_VERB)
-            if not parts and not (self._scanner.left and all(map(_is_english, self._scanner.left))):
-                raise PhraseError(screening.NOT_ENGLISH)
-            is_passive = link in _BEING or self._scanner.peek() == "by"
-            if is_passive and english.infinitive(word) not in _PARTICIPLES:
-                raise _passive(word)
 
     def _complement(self, preposition: str) -> None:
         scanner, predicate = self._scanner, self._predicate
@@ -234,7 +220,13 @@ class _Reader:
             noun.is_a(words.PLACES) or (preposition in words.NEARBY and not is_aimed)
         ):
             raise PhraseError(screening.PLACE.format(typed))
-        is_dress = noun.is_worn and preposition in ("in", "with")
+        if self._absent and (noun.is_a(words.BODY) or self._absent[-1].verb != "wear"):
+            raise PhraseError(screening.NEGATED.format(f"{self._absent[-1].object} {typed}"))
+        if predicate is None and noun.is_a(words.BODY):
+            self._promote_look()  # `wearing a mask under the chin` is about the mask.
+            predicate = self._predicate
+        is_to_person = predicate and predicate.object and predicate.object.is_a(words.PEOPLE)
+        is_dress = noun.is_worn and preposition in ("in", "with") and not is_to_person
         if predicate is None or (is_dress and predicate.head not in words.PLACING):
             self._looks.append(Complement(preposition, noun))
         else:
@@ -253,38 +245,34 @@ class _Reader:
         self._predicate = replace(predicate, verb=f"{predicate.verb} {particle}")
 
     def _promote_look(self) -> None:
-        """With no other verb, what is worn or held is what is asked for."""
+        """With no other verb, what the subject is in, on or with is what is asked for."""
         for look in self._looks:
-            if look.preposition == "wearing" or (
-                look.noun.is_worn and look.preposition in ("in", "with")
-            ):
+            noun, preposition = look.noun, look.preposition
+            is_had = preposition == "with" or (preposition == "in" and noun.is_worn)
+            if preposition == "wearing":
                 verb = "wear"
-            elif look.preposition == "with" and _can_be_had(look.noun):
-                verb = "hold"
+            elif is_had and self._absent:
+                continue
+            elif is_had and _can_be_had(noun):
+                verb = _having(noun)
+            elif preposition in ("in", "inside", "on", "on top of", "under", "with"):
+                verb = f"be {preposition}"
             else:
                 continue
             self._looks.remove(look)
-            self._predicate = Predicate(verb, look.noun)
+            self._predicate = Predicate(verb, noun)
             return
-        raise PhraseError(screening.NO_VERB)
 
 
-def _check_predicate(predicate: Predicate) -> None:
-    noun, last = predicate.object, predicate.verb.split()[-1]
-    if noun is None:
-        if predicate.head in _MOVING or last in ("outside", "inside"):
-            raise PhraseError(
-                f"depends on where the person is ('{predicate.verb}'). Ask for what is seen, like "
-                "'person walking' or 'person standing', and give the query a zone."
-            )
-        if last != predicate.head and last not in words.PARTICLES | {"forward", "by", "past"}:
-            raise PhraseError(f"names no object after '{last}'. {HINT}")
-        if predicate.verb in _HAVING:
-            raise PhraseError(f"names no object. {HINT}")
-    elif noun.is_a(words.PLACES) and (last != predicate.head or predicate.head in _MOVING):
-        raise PhraseError(screening.PLACE.format(noun))
-    elif not noun.determiner and set() < words.parts_of_speech(noun.head) <= {"ADJ", "ADV"}:
-        raise PhraseError(screening.MANNER.format(noun.head))
+def _having(noun: Noun) -> str:
+    """The verb for having the thing."""
+    if noun.is_worn:
+        return "wear"
+    return "carry" if noun.is_a(words.CARRIED) else "hold"
+
+
+def _opens_noun(word: str) -> bool:
+    return word in words.DETERMINERS or (is_open(word) and not is_gerund(word))
 
 
 def _can_be_had(noun: Noun) -> bool:
@@ -292,13 +280,3 @@ def _can_be_had(noun: Noun) -> bool:
     others = words.PEOPLE | words.ACTORS | words.PLACES | words.BODY
     abstract = english.word_set("help assistance supervision care beard escort carer caregiver")
     return not noun.is_a(others | abstract)
-
-
-def _is_english(word: str) -> bool:
-    return not is_open(word) or bool(words.parts_of_speech(word))
-
-
-def _passive(word: str) -> PhraseError:
-    return PhraseError(
-        f"says what is done to someone ('{word}'). Say who does it, like 'person pushing a person'."
-    )

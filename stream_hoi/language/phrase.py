@@ -11,6 +11,8 @@ class Noun:
 
     words: tuple[str, ...]
     determiner: str = ""
+    inner_determiner: str = ""
+    """The one after `of`, as in `the edge of the bed`."""
 
     def __str__(self) -> str:
         return " ".join(self.words)

@@ -20,6 +20,7 @@ _LONG_PREPOSITIONS = (
     "outside of",
     "close to",
 )
+_WHOLE_SUBJECTS = english.word_set("person people someone somebody anyone man woman he she they")
 _OPENERS = words.DETERMINERS | words.PREPOSITIONS | {"no"}
 
 
@@ -29,7 +30,8 @@ def is_open(word: str) -> bool:
 
 
 def is_gerund(word: str) -> bool:
-    return english.is_gerund(word) and word not in words.NOUNS_IN_ING and not word.endswith("thing")
+    is_noun = word in words.NOUNS_IN_ING or word in ("something", "anything", "everything")
+    return english.is_gerund(word.rpartition("-")[2]) and not is_noun
 
 
 def is_known_verb(word: str) -> bool:
@@ -67,9 +69,10 @@ class Scanner:
         """With `before_verb`, a word like `opens` ends the noun, and is not taken for a plural."""
         determiner = self.take(words.DETERMINERS | {"that"})
         found: list[str] = []
+        inner = ""
         while True:
             if found and found[-1] == "of":
-                self.take(words.DETERMINERS)
+                inner = self.take(words.DETERMINERS)
             if found and self._joins(found[-1]):
                 found.append(self.take())
             elif (
@@ -79,6 +82,8 @@ class Scanner:
                 and self._is_listed(found[-1])
             ):
                 self.take()
+            if found and (self._at_particle() or (before_verb and found[-1] in _WHOLE_SUBJECTS)):
+                break
             if not is_open(self.peek()) or self._at_verb(found, determiner, before_verb):
                 break
             found.append(self.take())
@@ -86,7 +91,9 @@ class Scanner:
             return Noun(("someone",))
         if (determiner and not found) or (found and "of" in (found[0], found[-1])):
             raise PhraseError(f"lacks a noun near '{determiner or 'of'}'. {screening.HINT}")
-        return Noun(tuple(found), determiner) if found else None
+        if found[1:] and words.parts_of_speech(found[-1]) in ({"ADV"}, {"ADJ", "ADV"}):
+            raise PhraseError(screening.MANNER.format(found[-1]))
+        return Noun(tuple(found), determiner, inner) if found else None
 
     def _at_particle(self) -> bool:
         follows = self.peek(1) in words.PREPOSITIONS or not self.peek(1)
@@ -114,7 +121,7 @@ class Scanner:
             return before_verb or is_colour or not is_modifier or following in words.DETERMINERS
         if word == "dressed" or word in words.STATES:
             return True
-        if not before_verb or not is_known_verb(word):
+        if not before_verb or not is_known_verb(word) or last.endswith("'s"):
             return False
         if words.is_in(word, words.PEOPLE | words.WORN) and following not in words.DETERMINERS:
             return False

@@ -12,7 +12,7 @@ class PhraseError(Exception):
 
 
 HINT = "Write it like 'person riding a bike', 'person falling' or 'ride:bike'."
-NO_VERB = f"names no verb. Say what someone does. {HINT}"
+NO_VERB = f"names no verb. Say in English what someone does. {HINT}"
 NOT_ENGLISH = f"does not read as English. {HINT}"
 NEGATED = (
     "is negated ('{}'). Ask for what does happen, or for something that is not worn or held, "
@@ -26,6 +26,8 @@ JUDGEMENT = (
     "says '{}', which cannot be judged from a picture of a person. Leave that out, or say what "
     "is worn, held or done."
 )
+PASSIVE = "says what is done to someone ('{}'). Say who does it, like 'person pushing a person'."
+UNPLACED = "has words that cannot be placed, from '{}' on. " + HINT
 _DURATION = "says how long ('{}'). Leave that out, and set the query's min_duration in seconds."
 _TIME = "says when ('{}'). Leave that out, and filter the events by their time."
 _STAYING = (
@@ -46,14 +48,16 @@ _REFUSED = {
     r"|hanging (around|about)|(standing|lying|sitting) still": _STAYING,
     r"never|nobody|no one|noone|none|nothing|neither|nor|cannot|can not|unable|no longer|except"
     r"|unattended|unaccompanied|unsupervised|unassisted|unaided|instead|fail(s|ed|ing)? to"
-    r"|refus\w+ to|forg[eo]t\w*|empty-handed|unless|absent|non-\w+": NEGATED,
+    r"|refus\w+ to|forg[eo]t\w*|empty-handed|unless|absent"
+    r"|non-\w+|avoid\w*|ignor\w+": NEGATED,
     r"(tr(y|ies|ied|ying)|attempt\w*|about|want\w*|struggling|pretend\w*|needs?) to"
     r"|(start|begin|stop|finish|keep)(s|ed|ing|ning|ping|ped)? (to|\w+ing(?<!thing))": _CHANGE,
     rf"({_NUMBER})(?= [a-z])|several|many|multiple|both|few|more than|at least|twice"
     r"|crowds?|groups?|couple|each other|one another|together|alone|queue|lots of": COUNT,
-    r"fast|again|too|very(?! \w+ \w)|face (down|up)|upside down|backwards?|wrong way": MANNER,
-    r"trespass\w*|intruding": PLACE,
-    r"unconscious|drunk|suspicious\w*|unauthori[sz]ed|permission|paying for it": JUDGEMENT,
+    r"fast(?! food)|again|too|very(?! \w+ \w)|face (down|up)"
+    r"|upside down|backwards?|wrong way": MANNER,
+    r"trespass\w*|intruding|upstairs|downstairs|outdoors|indoors": PLACE,
+    r"unconscious|drunk|suspicious\w*|unauthori[sz]ed|permission": JUDGEMENT,
 }
 _PATTERNS = {re.compile(rf"(?<!\S)({key})(?![\w'-])"): value for key, value in _REFUSED.items()}
 _REWRITES = {
@@ -69,10 +73,15 @@ _REWRITES = {
     r"\b(who|that|there|he|she)'s\b": r"\1 is",
     r"\b(no|not|without)-": r"\1 ",
     r"\bwith out\b": "without",
+    r"\bspray painting\b": "spray-painting",
     r"^\s*(please )?((alert|notify|tell|warn)( me| us)? )?(when|whenever|if) ": "",
     r"^\s*(detect|there is|is there|show me) ": "",
 }
 _MARKUP = re.compile(r"[^\w\s,.;!?'-]|(?<!\S)[!-](?=\w)")
+
+
+def _is_english(word: str) -> bool:
+    return bool(words.parts_of_speech(word)) or word in words.WORN | words.PREPOSITIONS
 
 
 def screen(text: str) -> list[str]:
@@ -88,6 +97,8 @@ def screen(text: str) -> list[str]:
     for refused, reason in _PATTERNS.items():
         if match := refused.search(" ".join(found)):
             raise PhraseError(reason.format(match[0].strip()))
+    if found and not any(map(_is_english, found)):
+        raise PhraseError(NOT_ENGLISH)
     for word in found:
         if word.endswith("ly") and words.parts_of_speech(word) == {"ADV"} and word != "currently":
             raise PhraseError(MANNER.format(word))

@@ -35,8 +35,8 @@ PLACES = word_set(
     "room kitchen bedroom bathroom hall hallway corridor lobby office garage garden yard backyard "
     "driveway porch patio doorstep entrance exit doorway aisle store shop warehouse site area zone "
     "lot park building house home property premises checkout reception ward dock bay playground "
-    "basement lane perimeter school factory restroom stockroom station platform outdoors indoors "
-    "upstairs downstairs frame view scene background left right corner alley courtyard"
+    "basement lane perimeter school factory restroom stockroom station platform "
+    "frame view scene background left right corner alley courtyard"
 )
 """Parts of a scene, which a crop of the person does not show."""
 FURNITURE = word_set("bed couch sofa chair bench")
@@ -60,9 +60,10 @@ WORN = word_set(
     "earplug respirator visor shield overalls coveralls clothes clothing gear ppe protection "
     "pajamas pyjamas lifejacket costume watch equipment"
 ).union(*GARMENTS.values(), *LEGWEAR.values(), *HEADWEAR.values())
+CARRIED = word_set("bag backpack handbag purse rucksack suitcase luggage box package parcel")
 BODY = word_set(
     "hand arm head face hair tooth leg foot knee shoulder chest back mouth ear eye nose neck "
-    "finger lap stomach side fist"
+    "finger lap stomach side fist chin wrist waist"
 )
 MASS = word_set(
     "water coffee tea milk juice beer wine alcohol food bread rice soup fruit meat graffiti paint "
@@ -71,7 +72,7 @@ MASS = word_set(
     "snow grass hair paper paperwork music tv television soap fuel gas petrol smoke steam ppe "
     "protection scaffolding breakfast lunch dinner homework yoga tennis soccer golf chess cpr "
     "makeup jewelry jewellery stock debris ice oil something anything someone somebody anyone "
-    "himself herself themselves itself hi-vis hi-viz fire"
+    "himself herself themselves itself hi-vis hi-viz fire help assistance"
 )
 THINGS = word_set(
     "door gate window fence wall roof tree branch leaf package parcel box bag bottle cup ball "
@@ -80,7 +81,7 @@ THINGS = word_set(
     "faucet pipe sink toilet elevator lift conveyor robot knife gun weapon helmet stroller "
     "wheelchair drawer container fridge refrigerator freezer printer dryer washer heater shutter "
     "curtain sign traffic engine motor generator mower sprinkler bin can rock brick tool cable "
-    "book laptop umbrella suitcase backpack it nothing everything thing delivery theft"
+    "book laptop umbrella suitcase backpack it nothing everything thing delivery theft spill leak"
 ).union(SURFACES, PLACES, FURNITURE, MASS) - word_set("someone somebody anyone")
 """Known not to be a person."""
 
@@ -94,11 +95,19 @@ AGE_SEX_ROLE = word_set(
     "old older elderly young younger little small teenage aged middle-aged senior male female "
     "adult medical new postal domestic"
 )
-LOOKS = word_set("masked hooded bearded bald blond blonde uniformed helmeted tattooed gloved")
+LOOKS = word_set("bearded bald blond blonde tattooed")
+WEARS = {
+    "masked": "mask",
+    "hooded": "hood",
+    "uniformed": "uniform",
+    "helmeted": "helmet",
+    "gloved": "gloves",
+}
 LACKS = {
     "barefoot": "shoes",
     "bareheaded": "hat",
     "bare-headed": "hat",
+    "hatless": "hat",
     "helmetless": "helmet",
     "maskless": "mask",
     "unmasked": "mask",
@@ -111,7 +120,8 @@ COMPOUNDS = name_set(
     "walking stick,walking frame,dining table,dining room,living room,waiting room,fitting room,"
     "washing machine,vending machine,sewing machine,watering can,parking meter,parking lot,"
     "loading dock,loading bay,swimming pool,sleeping bag,measuring tape,steering wheel,"
-    "hearing protection,cleaning lady,building site,teddy bear,soft drink,safety vest"
+    "hearing protection,cleaning lady,building site,teddy bear,soft drink,video game,"
+    "water bottle,smoke alarm,smoke detector,park bench,paint can"
 )
 """Pairs that name one thing, though the first word could be an adjective or a verb."""
 NOUNS_IN_ING = word_set("clothing building ceiling railing scaffolding awning bedding siding")
@@ -129,9 +139,19 @@ PARTICLES = word_set("up down on off out over away in around back")
 """What can end a verb with no noun after it, as in `putting a helmet on`."""
 LINKS = word_set("is are was were who that which been has have had currently ,")
 INTRANSITIVE = word_set("fall sleep run walk stand sit lie kneel crouch collapse crawl jump cry")
+HAVING = word_set("wear hold carry have use")
+HANDLING = word_set("hold carry use wear push pull open close ride throw swing lift drop grab")
 PLACING = word_set(
     "put place hide conceal stuff slip tuck insert drop throw pour load pack set stick stash"
 )
+MOSTLY_VERBS = word_set(
+    "smoke water paint park load lift stock tap light sign cook fish guide pet train milk exit"
+)
+"""Listed as people, animals or things, yet verbs where they open `smoke cigarette`."""
+_UNLISTED = {
+    "VERB": word_set("text texts texting vape vapes vaping unbox unboxes unboxing"),
+    "NOUN": word_set("remote mobile"),
+}
 STATES = {"asleep": "sleep", "fell": "fall", "seated": "sit", "sat": "sit"}
 
 
@@ -142,7 +162,7 @@ def is_in(word: str, nouns: frozenset[str]) -> bool:
 
 def parts_of_speech(word: str) -> set[str]:
     """Empty for a word that the lexicon lacks."""
-    return set(getAllLemmas(word))
+    return {*getAllLemmas(word), *(part for part, new in _UNLISTED.items() if word in new)}
 
 
 def is_plural(word: str) -> bool:
