@@ -16,6 +16,7 @@ from stream_hoi.pipeline.analysis import StageChain
 from stream_hoi.training.evaluation import report
 
 PHRASES = ["hold:cup", "ride:bicycle"]
+CORNERS = ("x1", "y1", "x2", "y2")
 ASKED = [f"--query={phrase}" for phrase in PHRASES]
 
 
@@ -137,6 +138,31 @@ def test_actions_with_no_boxes_are_asked_as_served(evaluate, toy_detector, tmp_p
     right = [name for name, value in figures["action top-1"]["by_class"].items() if value]
     assert right == [f"dog:{result.actions[0].action}"]
     assert "Not measured: dog:yodel" in text
+
+
+def test_boxes_are_measured_on_their_own_frame_whatever_the_rate(
+    evaluate, toy_detector, footage, tmp_path
+):
+    results = toy_detector.detect(footage / "a.mp4", "hold:cup", threshold=0, fps=1, exact=True)
+    best = next(results).interactions[0]
+    corners = ",".join(f"{role}_{c}" for role in ("person", "object") for c in CORNERS)
+    boxes = ",".join(map(str, [*best.person_box, *best.object_box]))
+    rows = f"a.mp4,hold,cup,0,{boxes}", "b.mp4,hold,cup,7,900,900,901,901,900,900,901,901"
+    labels = table(tmp_path, *rows, header=f"file,verb,object,frame,{corners}")
+    _, figures = evaluate(labels, "--media", footage, "--fps=1", "--exact")
+    assert figures["relation Recall@1"]["value"] == 50
+    assert figures["labelled"]["value"] == 2
+
+
+def test_actors_with_boxes_keep_their_frame_map(evaluate, toy_detector, tmp_path):
+    image = media.write_image(tmp_path / "a.png", media.photograph())
+    (result,) = toy_detector.detect(image, actions="dog:run", threshold=0)
+    row = ",".join(map(str, ["a.png,dog,run", *result.actions[0].box]))
+    labels = table(tmp_path, row, header=f"file,actor,action,{','.join(CORNERS)}")
+    _, figures = evaluate(labels, "--actions", "--report", tmp_path / "report.html")
+    assert next(iter(figures)) == "frame mAP"
+    assert figures["frame mAP"]["value"] == 100
+    assert figures["labelled"]["by_class"] == {"dog:run": 1}
 
 
 def test_the_report_is_whole_bounded_and_keeps_text_as_text(

@@ -64,7 +64,7 @@ class InteractionScorer(Scorer[Candidates]):
     @cached_property
     def _columns(self) -> dict[Query | Meaning, int]:
         """By the query itself and, for a phrase that is asked in its place, by its meaning."""
-        numbered = enumerate(self.dataset.queries)
+        numbered = reversed(list(enumerate(self.dataset.queries)))  # Of two alike, the first.
         return {key: column for column, query in numbered for key in (query, meaning(query))}
 
     def measure(self, predictions: Sequence[Prediction[Candidates]]) -> dict[str, Measure]:
