@@ -58,8 +58,29 @@ def engine(toy_detector):
 
 
 @pytest.fixture(scope="session")
+def own_cache_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="module")
+def own_cache(own_cache_folder):
+    """Keeps a module, and the programs that it starts, out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STREAM_HOI_CACHE", str(own_cache_folder))
+        yield
+
+
+@pytest.fixture(scope="session")
 def server(detector):
+    """The default model's."""
     with Server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def toy_server(toy_onnx, own_cache_folder):
+    environment = os.environ | {"STREAM_HOI_CACHE": str(own_cache_folder)}
+    with Server("--engine", toy_onnx, env=environment) as running:
         yield running
 
 

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager, suppress
 from fractions import Fraction
@@ -72,9 +73,9 @@ def working(engine):
     return lambda: LocalBackend(lambda: engine, Options())
 
 
-def event_result(kind, number, camera="door", snapshot=b"jpeg"):
+def event_result(kind, number, camera="door", snapshot=b"jpeg", query="hold:cup"):
     """A job's result in which event `number` starts or ends, now."""
-    event = Event(kind, number, "hold", "cup", 0, number, 0.5)
+    event = Event(kind, number, "hold", "cup", 0, number, 0.5, query=query)
     result = FrameResult(camera, 0, 0, 480, 270, events=(event,))
     return JobResult(result, time.time(), {number: snapshot})
 
@@ -111,8 +112,8 @@ class FakeJob:
         self.name, self.options, self.stopped = name, options, False
         self._results = queue.SimpleQueue()
 
-    def emit(self, kind, number):
-        self._results.put(event_result(kind, number, self.name))
+    def emit(self, kind, number, query="hold:cup"):
+        self._results.put(event_result(kind, number, self.name, query=query))
 
     def __iter__(self):
         return iter(self._results.get, None)
@@ -179,6 +180,23 @@ def until(kind, results, seen):
     pytest.fail(f"No {kind} event came.")
 
 
+def until_closing(results, seen):
+    for result in results:
+        seen.append(result)
+        if result.closing:
+            return
+    pytest.fail("The picture was never lost.")
+
+
+def events_of(results):
+    """The types of each event's reports, by its id. The toy model has several going at once."""
+    found = defaultdict(list)
+    for result in results:
+        for event in result.events:
+            found[event.id].append(event.type)
+    return found
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -218,8 +236,8 @@ class Program:
 
 
 class Server(Program):
-    def __init__(self, *arguments):
-        super().__init__(*COMMAND, "serve", "--runtime", "openvino", "--port", 0, *arguments)
+    def __init__(self, *arguments, **how):
+        super().__init__(*COMMAND, "serve", "--runtime", "openvino", "--port", 0, *arguments, **how)
         self.address = self.says(r"Listening on (\S+)")[1]
         self.page = self.says(r"The page is at (\S+)")[1]
 
@@ -230,9 +248,10 @@ class RayNode(Program):
     SETTINGS: ClassVar = LOOPBACK | {"RAY_AUTH_TOKEN": token_hex(), "RAY_USAGE_STATS_ENABLED": "0"}
     """For the environment of whatever uses it."""
 
-    def __init__(self, head=None, cores=1):
+    def __init__(self, head=None, cores=1, **variables):
         command = sys.executable, Path(__file__).with_name("ray_node.py"), cores
-        super().__init__(*command, *[head.address] if head else [], env=os.environ | self.SETTINGS)
+        environment = os.environ | self.SETTINGS | variables
+        super().__init__(*command, *[head.address] if head else [], env=environment)
         self.address = self.says(r"Running with (\S+)")[1]
 
     def signal(self, number):

@@ -4,9 +4,15 @@ from programs import RayNode
 
 
 @pytest.fixture(scope="package")
-def running_head(detector):
-    with RayNode() as node:
+def running_head(toy_onnx, own_cache_folder):
+    """Started once the toy is registered, so that its workers know it."""
+    with RayNode(STREAM_HOI_CACHE=str(own_cache_folder)) as node:
         yield node
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _cache(own_cache):
+    pass
 
 
 @pytest.fixture

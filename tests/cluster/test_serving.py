@@ -12,18 +12,17 @@ import pytest
 import urllib3
 
 import media
-from programs import RayNode, Server, eventually, until
+from programs import RayNode, Server, events_of, eventually, until, until_closing
 from stream_hoi import Client, Coded, InputError, ServerError
-from stream_hoi.model.config import DEFAULT_MODEL
 from stream_hoi.server.backends.ray.worker import MAX_UNREAD
 
 QUERY = media.PHOTOGRAPHING
-WATCHING = {"queries": [QUERY], "threshold": 0.05, "fps": 2}
+WATCHING = {"queries": [QUERY], "fps": 2}
 
 
 @pytest.fixture(scope="module")
-def local(detector, tmp_path_factory):
-    model = shutil.copytree(DEFAULT_MODEL, tmp_path_factory.mktemp("ray") / "model")
+def local(toy_model, own_cache, tmp_path_factory):
+    model = shutil.copytree(toy_model, tmp_path_factory.mktemp("ray") / "model")
     with Server("--ray", "local", "--engine", model) as server, Client(server.address) as client:
         yield server, client, model
         started = psutil.Process(server.process.pid).children(recursive=True)
@@ -45,11 +44,11 @@ def test_a_local_cluster_listens_only_on_loopback_as_do_the_tests_nodes(local, h
     assert all((getattr(host, "ipv4_mapped", None) or host).is_loopback for host in listening)
 
 
-def test_a_worker_gives_the_results_and_errors_of_a_plain_detector(local, detector, clip):
+def test_a_worker_gives_the_results_and_errors_of_a_plain_detector(local, toy_detector, clip):
     _, client, _ = local
-    asked = {"queries": QUERY, "threshold": 0.05, "actions": "person:stand", "masks": True}
+    asked = {"queries": QUERY, "actions": "person:run", "masks": True}
     results = list(client.detect(clip, **asked))
-    assert results == list(detector.detect(clip, **asked))
+    assert results == list(toy_detector.detect(clip, **asked))
     assert results[0].interactions and results[-1].events
     with pytest.raises(InputError, match="knows no actor"):
         list(client.detect(clip, actions="unicorn:run"))
@@ -67,8 +66,8 @@ def test_the_page_plays_an_upload_on_a_worker_through_a_reload(local, clip):
     sent = urllib3.request("PUT", f"{server.page}api/video?name=trial", body=clip.read_bytes())
     assert sent.status == 200
     client.set_camera("trial", **WATCHING)
-    (start,) = eventually(client.search)
-    assert client.snapshot(start.id).startswith(b"\xff\xd8")
+    start = eventually(client.search)[0]
+    assert client.snapshot(start.start_id).startswith(b"\xff\xd8")
     assert abs(start.started - time.time()) < 120
     assert urllib3.request("GET", f"{server.page}api/picture?name=trial").json()["jpeg"]
 
@@ -79,13 +78,13 @@ def test_the_page_plays_an_upload_on_a_worker_through_a_reload(local, clip):
         client.reload()
     assert next(client.subscribe("trial")).interactions
     client.remove_camera("trial")
-    assert [event.type for event in client.search()] == ["end"]
+    assert {event.type for event in client.search()} == {"end"}
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
-def test_a_new_node_takes_new_cameras_and_hands_them_on_when_it_fails(head, rtsp, fault):
-    seen = []
-    with Server("--ray", head.address) as server, Client(server.address) as client:
+def test_a_new_node_takes_new_cameras_and_hands_them_on_when_it_fails(head, toy_onnx, rtsp, fault):
+    seen, arguments = [], ("--ray", head.address, "--engine", toy_onnx)
+    with Server(*arguments) as server, Client(server.address) as client:
         watched = client.watch(after=0)
         client.set_camera("first", url=rtsp, **WATCHING | {"fps": 3})
         with RayNode(head) as second:
@@ -98,7 +97,7 @@ def test_a_new_node_takes_new_cameras_and_hands_them_on_when_it_fails(head, rtsp
                 second.signal(fault)
                 with pytest.raises(ServerError, match=r"ABORTED\. The worker"):
                     list(pushed)
-            until("end", results, seen)
+            until_closing(results, seen)
             until("start", results, seen)
         assert "1 Ray worker" in client.describe().engine
         server.process.terminate()
@@ -107,10 +106,9 @@ def test_a_new_node_takes_new_cameras_and_hands_them_on_when_it_fails(head, rtsp
         assert "first will be tried again" not in server.log
 
     # On a busy machine an event may break in two, so their number is left open.
-    events = [event for result in seen for event in result.events]
-    for number in {event.id for event in events}:
-        assert [e.type for e in events if e.id == number] in (["start"], ["start", "end"])
-    assert events[0].id in [event.id for event in events if event.type == "end"]
+    events = list(events_of(seen).values())
+    assert all(types in (["start"], ["start", "end"]) for types in events)
+    assert events[0] == ["start", "end"]
     assert all(a.time <= b.time and a.frame <= b.frame for a, b in pairwise(seen))
     assert [event.id for event in announced] == [*range(1, len(announced) + 1)]
     starts = [event for event in announced if event.type == "start"]

@@ -38,9 +38,10 @@ def test_off_loopback_it_takes_both_a_token_and_tls_or_a_flag(tls):
     assert not Access(Config(host="0.0.0.0", insecure=True)).needs_token
 
 
-def test_the_token_covers_grpc_the_page_and_metrics_but_not_health(detector, tls, monkeypatch):
+def test_the_token_covers_grpc_the_page_and_metrics_but_not_health(toy_onnx, tls, monkeypatch):
     monkeypatch.setenv("STREAM_HOI_TOKEN", TOKEN)
-    with Server("--tls-cert", tls["tls_cert"], "--tls-key", tls["tls_key"]) as server:
+    keys = "--tls-cert", tls["tls_cert"], "--tls-key", tls["tls_key"]
+    with Server("--engine", toy_onnx, *keys) as server:
         with Client(f"tls://{server.address}", ca=tls["ca"]) as client:
             assert len(list(client.detect(media.photograph()))) == 1
         with Client(f"tls://{server.address}", token="wrong", ca=tls["ca"]) as client:

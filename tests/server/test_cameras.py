@@ -4,14 +4,29 @@ import base64
 import signal
 import socket
 import threading
+import time
 from contextlib import closing
 from itertools import islice, pairwise
 
 import pytest
+import trustme
 
 import media
+from camera_servers import mediamtx, web_camera
 from engines import watched
-from programs import RtspCamera, Server, WebServer, eventually, fake_app, free_port, until, working
+from programs import (
+    RtspCamera,
+    Server,
+    WebServer,
+    events_of,
+    eventually,
+    fake_app,
+    free_port,
+    stream_hoi,
+    until,
+    until_closing,
+    working,
+)
 from stream_hoi import Client, InputError
 from stream_hoi.pipeline.options import Options
 from stream_hoi.server.app import App
@@ -22,30 +37,30 @@ from stream_hoi.video.source import open_source
 QUERY = media.PHOTOGRAPHING
 
 
-def test_detect_reads_rtsp_locally_and_through_a_server(tmp_path, detector, server):
+def test_detect_reads_rtsp_locally_and_through_a_server(tmp_path, toy_detector, server):
     with (
         RtspCamera(tmp_path, media.scene(10), free_port()) as camera,
         Client(server.address) as client,
     ):
-        for runner in (detector, client):
-            with closing(runner.detect(camera.url, QUERY, threshold=0.05)) as results:
+        for runner in (toy_detector, client):
+            with closing(runner.detect(camera.url, QUERY)) as results:
                 assert [r.interactions[0].object for r in islice(results, 5)] == ["camera"] * 5
 
 
-def test_a_camera_that_is_down_then_up_then_killed_then_back(tmp_path, detector):
+def test_a_camera_that_is_down_then_up_then_killed_then_back(tmp_path, toy_onnx):
     port, seen = free_port(), []
     arguments = "--camera", f"door=rtsp://me:hunter2@127.0.0.1:{port}/cam", "--query", QUERY
-    with Server(*arguments, "--threshold", 0.05) as server, Client(server.address) as client:
+    with Server(*arguments, "--engine", toy_onnx) as server, Client(server.address) as client:
         eventually(lambda: "refused" in client.describe().cameras[0].problem)
         results = client.subscribe("door")
         for _ in range(2):
             with RtspCamera(tmp_path, media.scene(10), port):
                 until("start", results, seen)
                 assert client.describe().cameras[0].connected
-            until("end", results, seen)
+            until_closing(results, seen)
         assert "hunter2" not in server.log + str(client.describe())
-    events = [(event.type, event.id) for result in seen for event in result.events]
-    assert events == [("start", 1), ("end", 1), ("start", 2), ("end", 2)]
+    events = events_of(seen)
+    assert events == {number: ["start", "end"] for number in range(1, len(events) + 1)}
     assert all(a.time <= b.time and a.frame <= b.frame for a, b in pairwise(seen))
 
 
@@ -55,11 +70,11 @@ def test_a_camera_that_freezes_is_noticed_and_comes_back(tmp_path, server):
         RtspCamera(tmp_path, media.scene(10), free_port()) as camera,
         Client(server.address) as client,
     ):
-        client.set_camera("frozen", url=camera.url, queries=[QUERY], threshold=0.05, fps=3)
+        client.set_camera("frozen", url=camera.url, queries=[QUERY], fps=3)
         results = client.subscribe("frozen")
         until("start", results, seen)
         camera.process.send_signal(signal.SIGSTOP)
-        until("end", results, seen)
+        until_closing(results, seen)
         eventually(lambda: not client.describe().cameras[0].connected)
         client.remove_camera("frozen")
         assert list(results) == []
@@ -70,6 +85,39 @@ def test_a_camera_that_accepts_and_says_nothing_is_reported(server):
         client.set_camera("mute", url=f"rtsp://127.0.0.1:{mute.getsockname()[1]}/cam")
         eventually(lambda: "sent nothing" in client.describe().cameras[0].problem)
         client.remove_camera("mute")
+
+
+def test_a_snapshot_url_is_polled_no_faster_than_the_camera_s_fps(server, tmp_path):
+    def answer(request):
+        asked.append(time.monotonic())
+        request.reply(picture)
+
+    asked, picture = [], media.write_image(tmp_path / "a.jpg", media.photograph()).read_bytes()
+    with web_camera(answer) as url, Client(server.address) as client:
+        client.set_camera("still", url=f"{url}/snapshot.cgi", fps=1)
+        eventually(lambda: len(asked) >= 6)
+        client.remove_camera("still")
+    assert asked[5] - asked[1] > 3  # Left alone, it is polled twice a second.
+
+
+def test_a_self_signed_camera_is_refused_until_its_url_ends_in_insecure(server, tmp_path):
+    def cameras(*arguments):
+        return stream_hoi("cameras", *arguments, "--server", server.address).stdout
+
+    def health():
+        return {camera.settings.name: camera for camera in client.describe().cameras}
+
+    certificate = trustme.CA().issue_cert("127.0.0.1")
+    with (
+        mediamtx(tmp_path, "tcp", certificate=certificate) as urls,
+        Client(server.address) as client,
+    ):
+        cameras("add", "checked", urls["rtsps"], "--fps", 2)
+        cameras("add", "waived", urls["rtsps"] + "#insecure", "--fps", 2)
+        eventually(lambda: health()["waived"].frames and "#insecure" in health()["checked"].problem)
+        assert not health()["checked"].frames
+        for name in ("checked", "waived"):
+            client.remove_camera(name)
 
 
 @pytest.mark.parametrize("written", ["p@ss#w/o%rd:1", "p%40ss%23w%2Fo%25rd%3A1"])

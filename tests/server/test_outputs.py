@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from paho.mqtt.client import CallbackAPIVersion
 from paho.mqtt.client import Client as MqttClient
 
-import media
 from programs import Broker, Server, WebServer, eventually, fake_app, free_port
 from stream_hoi import Client
 from stream_hoi.server.config import CameraSettings
@@ -17,14 +16,12 @@ from stream_hoi.server.outputs import base, mqtt
 from stream_hoi.server.outputs.mqtt import slug
 
 DOOR = {"door": {"url": "rtsp://127.0.0.1:1/door", "queries": ["hold:cup", "ride:horse"]}}
-WATCHING = (
-    f'queries = [{{query = "{media.PHOTOGRAPHING}", threshold = 0.05}}, "ride:horse"]\nfps = 3\n'
-)
+WATCHING = 'queries = ["hold:camera", {query = "ride:horse", min_duration = 9999}]\nfps = 3\n'
 
 
-def serve(folder, text):
+def serve(folder, engine, text):
     (folder / "config.toml").write_text(f'data = "data"\n{text}')
-    return Server("--config", folder / "config.toml")
+    return Server("--engine", engine, "--config", folder / "config.toml")
 
 
 @contextmanager
@@ -42,8 +39,9 @@ def listening(port):
     client.loop_stop()
 
 
-@pytest.mark.usefixtures("detector")
-def test_home_assistant_s_sensors_through_a_broker_restart_a_removal_and_a_crash(tmp_path, clip):
+def test_home_assistant_s_sensors_through_a_broker_restart_a_removal_and_a_crash(
+    tmp_path, clip, toy_onnx
+):
     def sensors():
         described = [
             json.loads(v) for k, v in list(heard.items()) if k.startswith("homeassistant/") and v
@@ -61,13 +59,13 @@ def test_home_assistant_s_sensors_through_a_broker_restart_a_removal_and_a_crash
         "hold camera": ["ON", "online", "online"],
         "ride horse": ["OFF", "online", "online"],
     }
-    with serve(tmp_path, settings) as server, Client(server.address) as client:
+    with serve(tmp_path, toy_onnx, settings) as server, Client(server.address) as client:
         eventually(lambda: "not connected" in "".join(client.describe().problems))
         with Broker(tmp_path, port), listening(port) as heard:
             eventually(lambda: sensors() == expected)
         with Broker(tmp_path, port), listening(port) as heard:
             eventually(lambda: sensors() == expected)
-            client.set_camera("front/#+", queries=["ride:horse"], fps=1)
+            client.set_camera("front/#+", queries=[{"query": "ride:horse", "min_duration": 9999}])
             eventually(lambda: sensors().keys() == {"ride horse"})
             eventually(
                 lambda: json.loads(heard.get("stream-hoi/events", "{}")).get("type") == "end"

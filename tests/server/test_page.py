@@ -18,8 +18,8 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def server(detector):
-    with Server("--threshold", 0.05, "--fps", 3, "-q", "ride:horse") as running:
+def server(toy_onnx, own_cache):
+    with Server("--engine", toy_onnx, "--fps", 3, "-q", "ride:horse") as running:
         yield running
 
 
@@ -48,12 +48,13 @@ def test_from_adding_a_camera_to_an_event_with_its_snapshot(page, rtsp):
     expect(card.locator("h2")).to_have_text(MARKUP)
     expect(card.locator(".health")).to_contain_text("frames a second")
 
-    card.get_by_label("Phrase").fill("running")
+    card.get_by_label("Phrase").fill("ride:")
     card.get_by_role("button", name="Watch for it").click()
     expect(card.locator(".problem")).to_contain_text("names no object")
     card.get_by_label("Phrase").fill("person holding a camera")
     card.get_by_role("button", name="Watch for it").click()
     expect(card.locator(".box span").first).to_contain_text("person holding a camera")
+    page.get_by_label("Search events").fill("camera")
     expect(page.locator(".event").first).to_contain_text(f"person holding a camera{MARKUP}")
     expect(page.locator(".event img").first).to_have_js_property("naturalWidth", 480)
 

@@ -7,6 +7,7 @@ import queue
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import grpc
@@ -14,8 +15,12 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import media
-from programs import Server, eventually, fake_app, installed, on_ports, stream_hoi
+from engines import watched
+from programs import Server, eventually, fake_app, installed, on_ports, stream_hoi, working
 from stream_hoi import Client, Coded, InputError, Raw, ServerError
+from stream_hoi.pipeline.options import Options
+from stream_hoi.server.app import App
+from stream_hoi.server.config import Config
 from stream_hoi.server.serving import SERVICE
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.v1.detection_pb2_grpc import DetectionStub
@@ -41,6 +46,10 @@ class Call:
         self.send(frame=PICTURE)
         return next(self.results)
 
+    def start_events(self):
+        """Send frames until events start."""
+        return next(events for _ in range(100) if (events := self.analyse().events))
+
     def failure(self):
         with pytest.raises(grpc.RpcError) as caught:
             list(self.results)
@@ -60,37 +69,38 @@ def client(server):
         yield connected
 
 
-def test_a_file_gives_the_same_results_as_locally(client, detector, clip):
-    local = list(detector.detect(clip, QUERY, threshold=0.05))
+def test_a_file_gives_the_same_results_as_locally(client, toy_detector, clip):
+    local = list(toy_detector.detect(clip, QUERY))
     assert any(result.events for result in local)
-    assert list(client.detect(clip, QUERY, threshold=0.05)) == local
+    assert list(client.detect(clip, QUERY)) == local
 
 
 @pytest.mark.parametrize(
     ("codec", "encoder"), [("h264", "libx264"), ("hevc", "libx265"), ("mjpeg", "mjpeg")]
 )
-def test_packets_give_the_same_results_as_locally(client, detector, codec, encoder):
+def test_packets_give_the_same_results_as_locally(client, toy_detector, codec, encoder):
     pieces = [
         Coded(codec, data, n / 2) for n, data in enumerate(media.packets(media.scene(3), encoder))
     ]
-    remote = list(client.detect(pieces, QUERY, threshold=0.05))
+    remote = list(client.detect(pieces, QUERY))
     assert [result.time for result in remote if result.interactions] == [0, 0.5, 1]
-    assert remote == list(detector.detect(pieces, QUERY, threshold=0.05))
+    assert remote == list(toy_detector.detect(pieces, QUERY))
 
 
 def test_a_raw_1080p_frame_is_accepted(client):
-    (result,) = client.detect(media.photograph((1920, 1080)), QUERY, threshold=0.05)
+    (result,) = client.detect(media.photograph((1920, 1080)), QUERY)
     assert (result.width, result.height, result.interactions[0].object) == (1920, 1080, "camera")
 
 
 def test_each_result_comes_before_the_next_frame_is_sent_and_queries_can_change(server):
-    with Call(server.address, queries=[QUERY], threshold=0.05) as call:
-        before = [call.analyse() for _ in range(12)]
+    with Call(server.address, queries=[QUERY]) as call:
+        started = call.start_events()
         call.send(queries=pb.Queries(queries=["person riding a horse"]))
         after = call.analyse()
-    assert [event.type for result in before for event in result.events] == [pb.Event.START]
-    assert [(event.type, event.object) for event in after.events] == [(pb.Event.END, "camera")]
-    assert not after.interactions
+    assert {(event.type, event.query) for event in started} == {(pb.Event.START, QUERY)}
+    assert {(event.type, event.query) for event in after.events} == {(pb.Event.END, QUERY)}
+    assert {event.id for event in after.events} == {event.id for event in started}
+    assert {found.query for found in after.interactions} == {"person riding a horse"}
 
 
 @pytest.mark.parametrize(
@@ -98,7 +108,7 @@ def test_each_result_comes_before_the_next_frame_is_sent_and_queries_can_change(
     [
         ({"frame": pb.RawFrame(width=4, height=4, data=b"short")}, "Got 5 bytes"),
         ({"packet": pb.Packet(data=b"x")}, "must name its codec"),
-        ({"queries": pb.Queries(queries=["running"])}, "names no object"),
+        ({"queries": pb.Queries(queries=["ride:"])}, "names no object"),
         ({"config": pb.StreamConfig()}, "Only the first message"),
         ({}, "must hold"),
     ],
@@ -128,6 +138,29 @@ def test_streams_over_the_limit_are_refused_while_health_checks_answer(tmp_path)
             asking = health_pb2.HealthCheckRequest(service=SERVICE)
             answer = health_pb2_grpc.HealthStub(second.channel).Check(asking)
     assert answer.status == health_pb2.HealthCheckResponse.SERVING
+
+
+def test_a_server_with_no_camera_serves_again_by_itself_after_its_engine_failed(engine):
+    """A load balancer sends it nothing meanwhile, so no frame comes to show that it works."""
+
+    def flaky(_):
+        if failing:
+            raise RuntimeError("out of memory")
+
+    def becomes(status):
+        asking, stub = health_pb2.HealthCheckRequest(), health_pb2_grpc.HealthStub(call.channel)
+        eventually(lambda: stub.Check(asking).status == status)
+
+    failing = False
+    app = App(Config(port=0), Options(), working(watched(engine, flaky)))
+    with closing(app), on_ports(app) as at, Call(at.grpc) as call:
+        becomes(health_pb2.HealthCheckResponse.SERVING)
+        failing = True
+        call.send(frame=PICTURE)
+        assert "out of memory" in call.failure()[1]
+        becomes(health_pb2.HealthCheckResponse.NOT_SERVING)
+        failing = False
+        becomes(health_pb2.HealthCheckResponse.SERVING)
 
 
 def test_aborted_calls_leave_no_threads_or_descriptors(server):
@@ -162,36 +195,34 @@ def test_grpcurl_lists_and_calls_the_service(server, tmp_path):
     assert {SERVICE, "grpc.health.v1.Health"} <= set(grpcurl("list").split())
     jpeg = media.write_image(tmp_path / "a.jpg", media.photograph()).read_bytes()
     messages = [
-        {"config": {"queries": [QUERY], "threshold": 0.05}},
+        {"config": {"queries": [QUERY]}},
         {"chunk": base64.b64encode(jpeg).decode()},
     ]
     result = json.loads(grpcurl(f"{SERVICE}/Detect", body="".join(map(json.dumps, messages))))
     assert result["interactions"][0]["object"] == "camera"
 
 
-def test_it_listens_on_loopback_and_does_not_share_its_port(server, tmp_path):
+def test_it_listens_on_loopback_and_does_not_share_its_port(server, toy_onnx, tmp_path):
     host, port = server.address.split(":")
     assert host == "127.0.0.1"
-    assert (
-        "the port is taken"
-        in stream_hoi("serve", "--port", port, "--data", tmp_path, status=1).stderr
-    )
+    second = stream_hoi("serve", "--engine", toy_onnx, "--port", port, "--data", tmp_path, status=1)
+    assert "the port is taken" in second.stderr
 
 
-def test_sigterm_ends_open_events(detector):
-    with Server() as server, Call(server.address, queries=[QUERY], threshold=0.05) as call:
-        assert any([call.analyse().events for _ in range(12)])
+def test_sigterm_ends_open_events(toy_onnx):
+    with Server("--engine", toy_onnx) as server, Call(server.address, queries=[QUERY]) as call:
+        started = call.start_events()
         server.process.send_signal(signal.SIGTERM)
-        assert [event.type for event in next(call.results).events] == [pb.Event.END]
+        assert [event.type for event in next(call.results).events] == [pb.Event.END] * len(started)
         assert call.failure()[0] == "UNAVAILABLE"
         assert server.process.wait(30) == 0
         with Client(server.address) as client, pytest.raises(ServerError, match="running there"):
             client.describe()
 
 
-def test_sigterm_is_obeyed_while_damaged_input_is_decoded(detector):
+def test_sigterm_is_obeyed_while_damaged_input_is_decoded(toy_onnx):
     encoded = media.packets(media.scene(12))
-    with Server() as server, Call(server.address, queries=[QUERY], threshold=0.05) as call:
+    with Server("--engine", toy_onnx) as server, Call(server.address, queries=[QUERY]) as call:
         for data in [*encoded, *(data[: len(data) // 2] + b"\xff" * 40 for data in encoded * 50)]:
             call.send(packet=pb.Packet(codec=pb.Packet.H264, data=data))
         next(result for result in call.results if result.events)
@@ -214,13 +245,11 @@ def test_an_idle_subscriber_that_pings_every_10_seconds_stays_connected(server):
 
 
 def test_a_live_feed_that_stalls_has_its_events_ended_and_recorded(server, client):
-    with Call(
-        server.address, name="gate", queries=[QUERY], threshold=0.05, live=True, record=True
-    ) as call:
-        assert any([call.analyse().events for _ in range(12)])
+    with Call(server.address, name="gate", queries=[QUERY], live=True, record=True) as call:
+        started = call.start_events()
         closing_result = next(call.results)
     assert (closing_result.closing, closing_result.events[0].type) == (True, pb.Event.END)
-    assert [event.type for event in client.search(camera="gate")] == ["end"]
+    assert [event.type for event in client.search(camera="gate")] == ["end"] * len(started)
 
 
 def test_the_generated_code_is_up_to_date(tmp_path):
