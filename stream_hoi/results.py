@@ -2,10 +2,13 @@
 
 import json
 from dataclasses import asdict, dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from stream_hoi.queries import Query
 
 MAX_CANDIDATES = 100
 """The most interactions, actions or relationships of one frame."""
@@ -27,6 +30,21 @@ def label(query: str) -> str:
 def _default_query(record: "Interaction | Action | Event | LoggedEvent", text: str) -> None:
     if not record.query:
         object.__setattr__(record, "query", text)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """How one query was understood."""
+
+    query: str
+    meaning: str
+
+    @classmethod
+    def of(cls, query: "Query") -> Self:
+        return cls(query.text, query.explain())
+
+    def __str__(self) -> str:
+        return f"{self.query!r} means: {self.meaning}"
 
 
 @dataclass(frozen=True)

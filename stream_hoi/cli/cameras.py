@@ -29,11 +29,14 @@ ZoneOption = Annotated[
 def list_cameras(server: common.ServerOption = common.LOCAL_SERVER) -> None:
     """Show each camera, its health and its queries."""
     from stream_hoi import Client
+    from stream_hoi.results import Explanation
 
     with Client(server) as client:
         described = client.describe()
     for camera in described.cameras:
         _show(camera)
+    for each in described.explanations:
+        print(f"The server's own {Explanation(each.query, each.meaning)}")
     for problem in described.problems:
         print(problem)
     if not described.cameras:
@@ -106,9 +109,16 @@ def _show(camera: "Camera") -> None:
 
     settings = camera.settings
     print(f"{settings.name}  {settings.url}{limits(settings, 'fps', 'threshold')}")
-    print(f"  {camera.problem or f'{camera.frames} frames, {1000 * camera.delay:.0f} ms behind'}")
+    if camera.connected:
+        print(f"  {camera.frames} frames, {1000 * camera.delay:.0f} ms behind")
+    if camera.problem:
+        print(f"  {camera.problem}")
+    meanings = {each.query: each.meaning for each in camera.explanations}
     for each in settings.queries:
-        print(f"  {each.query or each.action}{limits(each, 'threshold', 'min_duration', 'zone')}")
+        text = each.query or each.action
+        print(f"  {text}{limits(each, 'threshold', 'min_duration', 'zone')}")
+        if text in meanings:
+            print(f"    means: {meanings[text]}")
 
 
 def _settings(client: "Client", name: str) -> dict[str, Any] | None:

@@ -82,6 +82,13 @@ def stream_options(
     return Options(asked, fps, threshold, exact, parse_actions(action or ()), masks, relationships)
 
 
+def explanations(options: "Options") -> list[str]:
+    """A line on how each query and action was understood."""
+    from stream_hoi.results import Explanation
+
+    return [str(Explanation.of(query)) for query in (*options.queries, *options.actions)]
+
+
 def new_app(summary: str | None = None) -> typer.Typer:
     return typer.Typer(
         help=summary,

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from stream_hoi.cli import common
 from stream_hoi.errors import InputError
+from stream_hoi.progress import console
 
 if TYPE_CHECKING:
     from stream_hoi.pipeline.base import BaseDetector
@@ -48,6 +49,8 @@ def detect(
         query, queries, fps, threshold, exact, action, masks, relationships
     )
     run = DetectionRun(sources, options, output, render)
+    for line in common.explanations(options):
+        console.print(line)
     with _detector(server, ray, engine, runtime) as detector:
         all_read = run.through(detector)
     if not all_read:

@@ -92,6 +92,8 @@ def serve(
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     logging.getLogger("urllib3").propagate = False  # It logs the secret paths of webhooks.
+    for line in common.explanations(defaults):
+        log.info("%s", line)
     make_backend = partial(_make_backend, settings, defaults, runtime)
     with closing(App(settings, defaults, make_backend)) as app:
         asyncio.run(_until_signalled(app, access))

@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr,
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.options import MIN_DURATION, Options, Rule
 from stream_hoi.queries import MAX_QUERIES, Query
+from stream_hoi.results import Explanation
 from stream_hoi.settings import Settings, Versioned, shown
 
 DEFAULT_HOST, DEFAULT_PORT, DEFAULT_WEB_PORT = "127.0.0.1", 50051, 8051
@@ -143,6 +144,9 @@ class CameraSettings(Settings):
         """Whether it has phrases other than `action`s, and every one of them is refused."""
         refusals = [each.refusal for each in self.queries if not each.action]
         return bool(refusals) and all(refusals)
+
+    def explanations(self) -> tuple[Explanation, ...]:
+        return tuple(Explanation.of(each.parsed) for each in self.queries if not each.refusal)
 
     @property
     def problem(self) -> str:

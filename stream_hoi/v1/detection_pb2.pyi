@@ -98,7 +98,7 @@ class RawFrame(_message.Message):
     def __init__(self, format: _Optional[_Union[RawFrame.Format, str]] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., data: _Optional[bytes] = ..., time: _Optional[float] = ...) -> None: ...
 
 class FrameResult(_message.Message):
-    __slots__ = ("source", "frame", "time", "width", "height", "interactions", "events", "dropped", "damaged", "closing", "missed", "delay", "actions", "relationships")
+    __slots__ = ("source", "frame", "time", "width", "height", "interactions", "events", "dropped", "damaged", "closing", "missed", "delay", "actions", "relationships", "explanations")
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     FRAME_FIELD_NUMBER: _ClassVar[int]
     TIME_FIELD_NUMBER: _ClassVar[int]
@@ -113,6 +113,7 @@ class FrameResult(_message.Message):
     DELAY_FIELD_NUMBER: _ClassVar[int]
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
     RELATIONSHIPS_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
     source: str
     frame: int
     time: float
@@ -127,7 +128,16 @@ class FrameResult(_message.Message):
     delay: float
     actions: _containers.RepeatedCompositeFieldContainer[Action]
     relationships: _containers.RepeatedCompositeFieldContainer[Relationship]
-    def __init__(self, source: _Optional[str] = ..., frame: _Optional[int] = ..., time: _Optional[float] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., interactions: _Optional[_Iterable[_Union[Interaction, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., dropped: _Optional[int] = ..., damaged: _Optional[int] = ..., closing: _Optional[bool] = ..., missed: _Optional[int] = ..., delay: _Optional[float] = ..., actions: _Optional[_Iterable[_Union[Action, _Mapping]]] = ..., relationships: _Optional[_Iterable[_Union[Relationship, _Mapping]]] = ...) -> None: ...
+    explanations: _containers.RepeatedCompositeFieldContainer[Explanation]
+    def __init__(self, source: _Optional[str] = ..., frame: _Optional[int] = ..., time: _Optional[float] = ..., width: _Optional[int] = ..., height: _Optional[int] = ..., interactions: _Optional[_Iterable[_Union[Interaction, _Mapping]]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., dropped: _Optional[int] = ..., damaged: _Optional[int] = ..., closing: _Optional[bool] = ..., missed: _Optional[int] = ..., delay: _Optional[float] = ..., actions: _Optional[_Iterable[_Union[Action, _Mapping]]] = ..., relationships: _Optional[_Iterable[_Union[Relationship, _Mapping]]] = ..., explanations: _Optional[_Iterable[_Union[Explanation, _Mapping]]] = ...) -> None: ...
+
+class Explanation(_message.Message):
+    __slots__ = ("query", "meaning")
+    QUERY_FIELD_NUMBER: _ClassVar[int]
+    MEANING_FIELD_NUMBER: _ClassVar[int]
+    query: str
+    meaning: str
+    def __init__(self, query: _Optional[str] = ..., meaning: _Optional[str] = ...) -> None: ...
 
 class Box(_message.Message):
     __slots__ = ("x1", "y1", "x2", "y2")
@@ -244,21 +254,23 @@ class DescribeRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Description(_message.Message):
-    __slots__ = ("engine", "queries", "threshold", "cameras", "problems")
+    __slots__ = ("engine", "queries", "threshold", "cameras", "problems", "explanations")
     ENGINE_FIELD_NUMBER: _ClassVar[int]
     QUERIES_FIELD_NUMBER: _ClassVar[int]
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     CAMERAS_FIELD_NUMBER: _ClassVar[int]
     PROBLEMS_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
     engine: str
     queries: _containers.RepeatedScalarFieldContainer[str]
     threshold: float
     cameras: _containers.RepeatedCompositeFieldContainer[Camera]
     problems: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, engine: _Optional[str] = ..., queries: _Optional[_Iterable[str]] = ..., threshold: _Optional[float] = ..., cameras: _Optional[_Iterable[_Union[Camera, _Mapping]]] = ..., problems: _Optional[_Iterable[str]] = ...) -> None: ...
+    explanations: _containers.RepeatedCompositeFieldContainer[Explanation]
+    def __init__(self, engine: _Optional[str] = ..., queries: _Optional[_Iterable[str]] = ..., threshold: _Optional[float] = ..., cameras: _Optional[_Iterable[_Union[Camera, _Mapping]]] = ..., problems: _Optional[_Iterable[str]] = ..., explanations: _Optional[_Iterable[_Union[Explanation, _Mapping]]] = ...) -> None: ...
 
 class Camera(_message.Message):
-    __slots__ = ("settings", "connected", "problem", "frames", "dropped", "damaged", "reconnects", "delay")
+    __slots__ = ("settings", "connected", "problem", "frames", "dropped", "damaged", "reconnects", "delay", "explanations")
     SETTINGS_FIELD_NUMBER: _ClassVar[int]
     CONNECTED_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
@@ -267,6 +279,7 @@ class Camera(_message.Message):
     DAMAGED_FIELD_NUMBER: _ClassVar[int]
     RECONNECTS_FIELD_NUMBER: _ClassVar[int]
     DELAY_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATIONS_FIELD_NUMBER: _ClassVar[int]
     settings: CameraSettings
     connected: bool
     problem: str
@@ -275,7 +288,8 @@ class Camera(_message.Message):
     damaged: int
     reconnects: int
     delay: float
-    def __init__(self, settings: _Optional[_Union[CameraSettings, _Mapping]] = ..., connected: _Optional[bool] = ..., problem: _Optional[str] = ..., frames: _Optional[int] = ..., dropped: _Optional[int] = ..., damaged: _Optional[int] = ..., reconnects: _Optional[int] = ..., delay: _Optional[float] = ...) -> None: ...
+    explanations: _containers.RepeatedCompositeFieldContainer[Explanation]
+    def __init__(self, settings: _Optional[_Union[CameraSettings, _Mapping]] = ..., connected: _Optional[bool] = ..., problem: _Optional[str] = ..., frames: _Optional[int] = ..., dropped: _Optional[int] = ..., damaged: _Optional[int] = ..., reconnects: _Optional[int] = ..., delay: _Optional[float] = ..., explanations: _Optional[_Iterable[_Union[Explanation, _Mapping]]] = ...) -> None: ...
 
 class CameraSettings(_message.Message):
     __slots__ = ("name", "url", "queries", "fps", "threshold", "zones")

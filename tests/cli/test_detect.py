@@ -8,6 +8,7 @@ import pytest
 
 import media
 from programs import COMMAND, json_lines, stream_hoi
+from stream_hoi import Query
 from stream_hoi.video.source import open_source
 
 QUERY = "person holding a camera"
@@ -42,6 +43,18 @@ def test_json_lines_follow_the_contract_and_a_server_prints_the_same(
         "detect", clip, "-q", QUERY, "--fps", 5, "--server", toy_server.address, "--output", output
     )
     assert (remote.stdout, output.read_text()) == ("", local)
+
+
+def test_standard_error_says_how_each_phrase_was_understood(toy, tmp_path):
+    picture = media.write_image(tmp_path / "a.jpg", media.photograph())
+    (file := tmp_path / "queries.txt").write_text("Riding a Bike\n")
+    done = stream_hoi(
+        "detect", picture, *toy, "-q", QUERY, "--queries", file, "--action", "dog:run"
+    )
+    asked = Query.parse(QUERY), Query.parse("Riding a Bike"), Query.parse_action("dog:run")
+    assert done.stderr.splitlines() == [f"{q.text!r} means: {q.explain()}" for q in asked]
+    (line,) = json_lines(done.stdout)
+    assert {found["query"] for found in line["interactions"]} == {QUERY, "Riding a Bike"}
 
 
 def test_a_terminal_gets_a_summary(clip, toy):

@@ -46,10 +46,12 @@ def test_a_local_cluster_listens_only_on_loopback_as_do_the_tests_nodes(local, h
 
 def test_a_worker_gives_the_results_and_errors_of_a_plain_detector(local, toy_detector, clip):
     _, client, _ = local
-    asked = {"queries": QUERY, "actions": "person:run", "masks": True}
+    queries = [QUERY, "person holding a camera"]
+    asked = {"queries": queries, "actions": "person:run", "masks": True}
     results = list(client.detect(clip, **asked))
     assert results == list(toy_detector.detect(clip, **asked))
-    assert results[0].interactions and results[-1].events
+    assert {found.query for found in results[0].interactions} == set(queries)
+    assert results[-1].events
     with pytest.raises(InputError, match="knows no actor"):
         list(client.detect(clip, actions="unicorn:run"))
     with pytest.raises(InputError, match="No h264 picture"):

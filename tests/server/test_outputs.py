@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from itertools import permutations
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from paho.mqtt.client import Client as MqttClient
 
 from programs import Broker, Server, WebServer, eventually, fake_app, free_port
 from stream_hoi import Client
+from stream_hoi.queries import parse_queries
 from stream_hoi.server.config import CameraSettings
 from stream_hoi.server.outputs import base, mqtt
 from stream_hoi.server.outputs.mqtt import slug
@@ -90,6 +92,40 @@ def test_a_sensor_is_described_once_however_many_events_come(tmp_path, monkeypat
             app.backend.jobs[0].emit("end", number)
             becomes("OFF")
     assert len(described) == 1
+
+
+def test_two_queries_with_one_verb_and_object_have_a_sensor_each(tmp_path):
+    plain, coat, port = "person carrying a box", "man in a red coat carrying a box", free_port()
+    cameras = {"door": DOOR["door"] | {"queries": [coat, plain]}}
+    settings = {"cameras": cameras, "mqtt": {"host": "127.0.0.1", "port": port}}
+    with Broker(tmp_path, port), listening(port) as heard, fake_app(tmp_path, **settings) as app:
+
+        def become(*states):
+            topics = [f"stream-hoi/door/{key}/state" for key in ("carry-box", slug(coat))]
+            eventually(lambda: tuple(map(heard.get, topics)) == states)
+
+        become("OFF", "OFF")
+        app.backend.jobs[0].emit("start", 1, coat)
+        become("OFF", "ON")
+        assert json.loads(heard["stream-hoi/events"])["query"] == coat
+        app.backend.jobs[0].emit("start", 2, plain)
+        app.backend.jobs[0].emit("end", 1, coat)
+        become("ON", "OFF")
+        sensor = json.loads(heard["homeassistant/binary_sensor/stream-hoi/door--carry-box/config"])
+    assert (sensor["name"], sensor["unique_id"]) == ("carry box", "stream-hoi--door--carry-box")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"man in a red coat carrying a box": "carry:box", "Ride:Bike": "Ride:Bike"},
+        {"person lying on the floor": "lie on:floor", "person falling": "person:fall"},
+        {"carry box": "carry box", "carry:box": "carry:box", "carry: box": "carry: box"},
+    ],
+)
+def test_a_sensor_s_key_is_the_short_form_unless_a_plainer_query_has_that(keys):
+    for texts in permutations(keys):
+        assert {q.text: key for q, key in mqtt.sensor_keys(parse_queries(texts)).items()} == keys
 
 
 @given(st.text("aA _:-/#+é", min_size=1, max_size=4), st.text("aA _:-/#+é", min_size=1, max_size=4))

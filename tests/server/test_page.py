@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from programs import Server, installed
-from stream_hoi import Client
+from stream_hoi import Client, Query
 
 MARKUP = "<img src=x onerror=alert(1)>"
 QUIET = [
@@ -53,6 +53,9 @@ def test_from_adding_a_camera_to_an_event_with_its_snapshot(page, rtsp):
     expect(card.locator(".problem")).to_contain_text("names no object")
     card.get_by_label("Phrase").fill("person holding a camera")
     card.get_by_role("button", name="Watch for it").click()
+    meaning = Query.parse("person holding a camera").explain()
+    expect(card.locator(".meaning")).to_contain_text(meaning)
+    expect(card.locator(".phrases li")).to_have_attribute("title", meaning)
     expect(card.locator(".box span").first).to_contain_text("person holding a camera")
     page.get_by_label("Search events").fill("camera")
     expect(page.locator(".event").first).to_contain_text(f"person holding a camera{MARKUP}")

@@ -17,7 +17,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import media
 from engines import watched
 from programs import Server, eventually, fake_app, installed, on_ports, stream_hoi, working
-from stream_hoi import Client, Coded, InputError, Raw, ServerError
+from stream_hoi import Client, Coded, InputError, Query, Raw, ServerError
 from stream_hoi.pipeline.options import Options
 from stream_hoi.server.app import App
 from stream_hoi.server.config import Config
@@ -90,6 +90,17 @@ def test_packets_give_the_same_results_as_locally(client, toy_detector, codec, e
 def test_a_raw_1080p_frame_is_accepted(client):
     (result,) = client.detect(media.photograph((1920, 1080)), QUERY)
     assert (result.width, result.height, result.interactions[0].object) == (1920, 1080, "camera")
+
+
+def test_a_stream_is_told_once_how_each_set_of_queries_was_understood(server):
+    def told():
+        return [(each.query, each.meaning) for each in call.analyse().explanations]
+
+    first, second = "man in a red coat carrying a box", "riding a horse"
+    with Call(server.address, queries=[first]) as call:
+        assert [told(), told()] == [[(first, Query.parse(first).explain())], []]
+        call.send(queries=pb.Queries(queries=[second]))
+        assert [told(), told()] == [[(second, Query.parse(second).explain())], []]
 
 
 def test_each_result_comes_before_the_next_frame_is_sent_and_queries_can_change(server):

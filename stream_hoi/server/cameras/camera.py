@@ -12,8 +12,8 @@ from pathlib import Path
 from stream_hoi.channel import Channel
 from stream_hoi.errors import StreamHoiError
 from stream_hoi.pipeline.options import Options
-from stream_hoi.queries import Query, parse_queries
-from stream_hoi.results import FrameResult
+from stream_hoi.queries import Query, parse_vocabulary
+from stream_hoi.results import Explanation, FrameResult
 from stream_hoi.server.backends.base import Backend, JobResult, Location, ResumePoint
 from stream_hoi.server.config import CameraSettings
 from stream_hoi.server.events.dispatcher import EventDispatcher
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _BACKLOG = 256  # Results kept for a subscriber that is not reading.
 _RESTART_WAIT = 2.0
-_parsed = lru_cache(maxsize=1)(parse_queries)
+_parsed = lru_cache(maxsize=1)(parse_vocabulary)
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,15 @@ class Camera:
         dispatcher: EventDispatcher,
     ) -> None:
         self.name, self.settings, self.options = name, settings, options
+        self.explanations: tuple[Explanation, ...] = ()
+        """Of its own queries and actions."""
         self.latest: JobResult | None = None
         self._location, self._backend, self._dispatcher = location, backend, dispatcher
         self._frames, self._highest_id, self._fault = 0, 0, ""
         self._subscribers: set[Channel[FrameResult]] = set()
         self._stopped, self._changing = threading.Event(), threading.Lock()
         self.job = backend.open_camera(name, location, options, ResumePoint())
+        self._explain()
         self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
         self._thread.start()
 
@@ -91,6 +94,7 @@ class Camera:
         with self._changing:
             self.job.change(options)
             self.settings, self.options = settings, options
+            self._explain()
 
     @contextmanager
     def subscription(self) -> Iterator[Iterator[FrameResult]]:
@@ -111,6 +115,12 @@ class Camera:
         while self._thread.is_alive():
             self.job.stop()
             self._thread.join(0.1)
+
+    def _explain(self) -> None:
+        known, self.explanations = set(self.explanations), self.settings.explanations()
+        for explanation in self.explanations:
+            if explanation not in known:
+                log.info("%s: %s", self.name, explanation)
 
     def _run(self) -> None:
         while not self._stopped.is_set():

@@ -10,6 +10,7 @@ from typing import Any
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
+from stream_hoi import english
 from stream_hoi.files import fingerprint
 from stream_hoi.queries import Query
 from stream_hoi.results import LoggedEvent, label, short_form
@@ -166,18 +167,24 @@ def sensor_keys(queries: Sequence[Query]) -> dict[Query, str]:
     their text.
     """
 
-    def short(query: Query) -> str:
-        return short_form(query.actor, query.verb, query.object)
-
     def detail(query: Query) -> tuple[bool, int, int, str]:
-        return query.text != short(query), len(query.conditions), len(query.text), query.text
+        return query.text != _short(query), len(query.conditions), len(query.text), query.text
 
     keys: dict[Query, str] = {}
     taken: set[str] = set()
     for query in sorted(queries, key=detail):
-        keys[query] = query.text if short(query) in taken else short(query)
+        keys[query] = query.text if _short(query) in taken else _short(query)
         taken.add(keys[query])
     return keys
+
+
+def _short(query: Query) -> str:
+    """`person lying on the floor` is an action, but its sensor has always been `lie on:floor`."""
+    if query.is_action and query.actor == "person" and not (query.is_class or query.absent):
+        verb, noun = english.clause(english.split(query.verb))
+        if noun:
+            return short_form(query.actor, verb, noun)
+    return short_form(query.actor, query.verb, query.object)
 
 
 def slug(text: str) -> str:

@@ -12,7 +12,7 @@ from stream_hoi import results
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.options import Options
 from stream_hoi.queries import parse_actions, parse_queries
-from stream_hoi.results import FrameResult, LoggedEvent
+from stream_hoi.results import Explanation, FrameResult, LoggedEvent
 from stream_hoi.server.config import CameraSettings
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.video.feed import Chunk, Coded, Piece, Raw
@@ -104,6 +104,11 @@ def read_result(message: pb.FrameResult) -> FrameResult:
     return result
 
 
+def explanation_messages(options: Options) -> list[pb.Explanation]:
+    asked = (*options.queries, *options.actions)
+    return [pb.Explanation(**_sent(Explanation.of(query))) for query in asked]
+
+
 def event_message(event: LoggedEvent) -> pb.LoggedEvent:
     return pb.LoggedEvent(**_sent(event))
 
@@ -131,7 +136,11 @@ def read_settings(message: pb.CameraSettings) -> CameraSettings:
 
 def camera_message(camera: "Camera") -> pb.Camera:
     public = camera.settings.model_copy(update={"url": without_secrets(camera.settings.url)})
-    return pb.Camera(settings=settings_message(camera.name, public), **vars(camera.health))
+    return pb.Camera(
+        settings=settings_message(camera.name, public),
+        explanations=map(_sent, camera.explanations),
+        **vars(camera.health),
+    )
 
 
 def _sent(record: Any) -> dict[str, Any]:
@@ -148,7 +157,7 @@ def _sent(record: Any) -> dict[str, Any]:
 
 
 def _received(message: Any) -> Any:
-    """The record of the same name as a message."""
+    """The record of the same name as a message. A result's explanations are not part of it."""
 
     def value(field: FieldDescriptor) -> Any:
         content = getattr(message, field.name)
@@ -162,7 +171,8 @@ def _received(message: Any) -> Any:
             field.enum_type.values_by_number[content].name.lower() if field.enum_type else content
         )
 
-    values = {field.name: value(field) for field in message.DESCRIPTOR.fields}
+    fields = (field for field in message.DESCRIPTOR.fields if field.name != "explanations")
+    values = {field.name: value(field) for field in fields}
     name = message.DESCRIPTOR.name
     return tuple(values.values()) if name == "Box" else getattr(results, name)(**values)
 

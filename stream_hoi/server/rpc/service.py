@@ -87,10 +87,13 @@ class DetectionService(DetectionServicer):
                 self._jobs.add(job)
                 stack.callback(self._drop, job, config.record)
                 opening = None if first.HasField("config") else first
-                receiving = self._receive(opening, requests, pieces, job, options)
+                unsent = await self._in_thread(messages.explanation_messages, options)
+                receiving = self._receive(opening, requests, pieces, job, options, unsent)
                 stack.callback(asyncio.create_task(receiving).cancel)
                 results = self._recorded(job, config.record)
                 async for message in self._each(map(messages.result_message, results)):
+                    message.explanations.extend(unsent)
+                    unsent.clear()
                     yield message
                 if self._stopping:
                     await context.abort(grpc.StatusCode.UNAVAILABLE, "The server is stopping.")
@@ -112,6 +115,7 @@ class DetectionService(DetectionServicer):
             threshold=engine.model.threshold,
             cameras=map(messages.camera_message, app.cameras.by_name.values()),
             problems=await self._in_thread(app.problems),
+            explanations=await self._in_thread(messages.explanation_messages, app.defaults),
         )
 
     async def SetCamera(self, request: pb.CameraSettings, context: ServicerContext) -> pb.Camera:
@@ -184,8 +188,12 @@ class DetectionService(DetectionServicer):
         pieces: Channel[Piece],
         job: Job,
         options: Options,
+        unsent: list[pb.Explanation],
     ) -> None:
-        """Hand the caller's messages to its stream. A fault surfaces among the stream's results."""
+        """Hand the caller's messages to its stream. A fault surfaces among the stream's results.
+
+        `unsent` is given the explanations of new queries, for the next result to carry.
+        """
         try:
             request = await anext(requests, None) if request is None else request
             while request is not None:
@@ -193,6 +201,7 @@ class DetectionService(DetectionServicer):
                     queries = await self._in_thread(parse_queries, request.queries.queries)
                     changed = self._with_queries(replace(options, queries=queries))
                     await self._in_thread(job.change, changed)
+                    unsent[:] = await self._in_thread(messages.explanation_messages, changed)
                 elif pieces.full:
                     await self._in_thread(pieces.put, messages.read_piece(request))
                 else:

@@ -186,5 +186,6 @@ def _described(camera: Camera) -> dict[str, Any]:
         "address": without_secrets(camera.settings.url),
         "settings": camera.settings.model_dump(exclude={"url"}, exclude_defaults=True),
         "phrases": len(camera.queries),
+        "meanings": {each.query: each.meaning for each in camera.explanations},
         **asdict(camera.health),
     }

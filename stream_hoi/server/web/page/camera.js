@@ -12,7 +12,11 @@ export class CameraCard {
       confirm(`Remove ${name}?`) && this.send({ method: "DELETE" });
     this.part("form").onsubmit = (event) => {
       event.preventDefault();
-      this.ask([...this.queries, { query: event.target.phrase.value }], () => event.target.reset());
+      const query = event.target.phrase.value.trim();
+      this.ask([...this.queries, { query }], (camera) => {
+        event.target.reset();
+        this.part(".meaning").textContent = `“${query}” means: ${camera.meanings[query]}`;
+      });
     };
     repeat(120, () => this.showPicture(), () => this.node.isConnected);
   }
@@ -26,9 +30,9 @@ export class CameraCard {
   }
 
   send(init, done = () => {}) {
+    this.part(".meaning").textContent = "";
     attempt(this.node, async () => {
-      await call("camera", { name: this.name }, init);
-      done();
+      done(await call("camera", { name: this.name }, init));
       await this.changed();
     });
   }
@@ -46,20 +50,22 @@ export class CameraCard {
     ];
     this.node.classList.toggle("down", !camera.connected);
     this.part(".health").textContent = camera.problem || facts.filter(Boolean).join(" · ");
+    this.part(".health").classList.toggle("faulty", Boolean(camera.problem));
     this.part("h2").title = camera.address;
     if (JSON.stringify(camera.settings) !== JSON.stringify(this.settings)) {
       this.settings = camera.settings;
-      this.showPhrases(camera.phrases);
+      this.showPhrases(camera.phrases, camera.meanings);
       this.showZones();
     }
   }
 
-  showPhrases(defaults) {
+  showPhrases(defaults, meanings) {
     const chips = this.queries.map((asked) => {
       const text = asked.query ?? asked.action;
       const drop = element("button", { type: "button", className: "quiet", ariaLabel: `Stop watching for ${text}` }, "×");
       drop.onclick = () => this.ask(this.queries.filter((other) => other !== asked));
-      return element("li", {}, asked.zone ? `${text} (${asked.zone})` : text, drop);
+      const look = Object.hasOwn(meanings, text) ? { title: meanings[text] } : { className: "refused" };
+      return element("li", look, asked.zone ? `${text} (${asked.zone})` : text, drop);
     });
     const usual = element("li", { className: "usual" }, `The ${defaults} default phrases`);
     this.part(".phrases").replaceChildren(...(chips.length ? chips : [usual]));
