@@ -10,7 +10,7 @@ import pytest
 
 import media
 from engines import frame
-from programs import eventually, fake_app, json_lines, on_ports, stream_hoi, working
+from programs import WebServer, eventually, fake_app, json_lines, on_ports, stream_hoi, working
 from stream_hoi import Client, Event, FrameResult, InputError, Interaction, Query
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.stream import AnalysedFrame
@@ -47,11 +47,17 @@ def test_two_queries_with_one_verb_and_object_have_their_own_rules_and_events(se
 
 
 def test_events_are_found_by_their_query_s_words_and_sent_on_with_it(tmp_path):
-    with fake_app(tmp_path, cameras={"door": {"url": URL, "queries": [PLAIN, COAT]}}) as app:
+    cameras = {"door": {"url": URL, "queries": [PLAIN, COAT]}}
+    with (
+        WebServer() as hook,
+        fake_app(tmp_path, cameras=cameras, webhooks=[{"url": hook.url}]) as app,
+    ):
         app.backend.jobs[0].emit("start", 1, PLAIN)
         app.backend.jobs[0].emit("start", 2, COAT)
         eventually(lambda: len(app.event_log.search(phrase="carrying boxes")) == 2)
         assert [event.query for event in app.event_log.search(phrase="red coat")] == [COAT]
+        eventually(lambda: len(hook.requests) == 2)
+        assert [body["query"] for _, _, body, _ in hook.requests] == [PLAIN, COAT]
     with closing(EventLog(tmp_path)) as log:
         assert [event.query for event in log.after(0, 9)] == [PLAIN, COAT] * 2
 
