@@ -75,7 +75,9 @@ class Bench:
     def unseen(self) -> Rows:
         model = self._experiment("held-out")
         by_class = self._evaluate("stanford40/test.csv", model)["top-1"]["by_class"]
-        ours = (value for name, value in by_class.items() if Query.parse(name).object in UNSEEN)
+        ours = (
+            value for name, value in by_class.items() if Query.parse_label(name).object in UNSEEN
+        )
         yield "Eight unseen phrases among 35, top-1", fmean(ours)
         yield "The same by object scores alone", objects_alone(self.data / "stanford40/test.csv")
 

@@ -26,7 +26,7 @@ from harness import Server, command, drained, megabytes, serving
 from stream_hoi import Detector, FrameResult, Interaction, Query
 from stream_hoi.boxes import pairwise_iou
 from stream_hoi.model.regions import default_nouns
-from stream_hoi.queries import parse_queries
+from stream_hoi.queries import parse_vocabulary
 from stream_hoi.video.source import open_source
 
 CONFIDENT = 0.5
@@ -49,7 +49,7 @@ class Bench:
         return BareBackbone(self.moving)
 
     def baselines(self) -> Rows:
-        theirs = DoItYourself(parse_queries(self.detector.vocabulary))
+        theirs = DoItYourself(parse_vocabulary(self.detector.vocabulary))
         _, ours = drained(self.detector.detect(self.moving))
         yield "stream-hoi, moving 720p footage", f"{1000 * ours:.1f} ms a frame"
         for name, dtype in {"float32": torch.float32, "bfloat16": torch.bfloat16}.items():

@@ -19,6 +19,7 @@ MAX_QUERY_LENGTH = 200
 _NOT_OBJECTS = english.word_set(
     "something anything himself herself themselves help seizure nap fall"
 )
+_FALLS = english.word_set("fall collapse faint")
 _ANYONE = {"", *english.word_set("person people someone somebody anyone anybody human")}
 _USUAL_NAMES = {
     "bike": "bicycle",
@@ -110,6 +111,13 @@ class Query:
         return captions.describe(self._phrase.actor, self._phrase.predicate)
 
     @cached_property
+    def thing(self) -> str:
+        """The object as a caption names it, such as `a bike` or `dishes`. Empty for an action."""
+        if self.is_action:
+            return ""
+        return Query.label("hold", self.object).description.removeprefix("a person holding ")
+
+    @cached_property
     def conditions(self) -> tuple[Condition, ...]:
         return captions.conditions(self._phrase)
 
@@ -118,10 +126,21 @@ class Query:
         """Interactions that must not be seen, such as `wear:helmet` for `without a helmet`."""
         return tuple(Query(each.verb, str(each.object)) for each in self._phrase.absent)
 
+    @cached_property
+    def outcome(self) -> "Query | None":
+        """What counts as well, because it is all that a picture shows of the act a moment later."""
+        predicate = self._phrase.predicate
+        falls = predicate and predicate.head in _FALLS and self.actor == "person"
+        if not falls or not self.is_action or self.is_class:
+            return None
+        return Query.parse("person lying on the floor")
+
     def explain(self) -> str:
         """One line on how it was understood."""
         phrase = self._phrase
         parts = [self.description or "a person"]
+        if self.outcome:
+            parts[0] += f", or {self.outcome.description}"
         if self.absent:
             lacks = (captions.describe("person", each) for each in phrase.absent)
             parts[0] += "".join(f", not {each.removeprefix('a person ')}" for each in lacks)

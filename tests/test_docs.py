@@ -13,7 +13,7 @@ import pytest
 from typer.main import get_command
 
 import media
-from programs import free_port, installed, is_listening
+from programs import free_port, installed, is_listening, json_lines
 from stream_hoi.cli import application
 from stream_hoi.server.config import DEFAULT_PORT, Config
 
@@ -64,7 +64,6 @@ def run(detector, rtsp, clip, tmp_path_factory):
         r"rtsp://\S*?\.local/live": rtsp,
         r"server\.local": "localhost",
         r"--host 0\.0\.0\.0": "--host 127.0.0.1",
-        "carrying a package": "photographing with a camera",
         r"print\(event\..*": r"\g<0>; break",
         r"--engine my-model(?=\s)": r"\g<0> --runtime pytorch",  # It spares a second build.
         # The README has trained this model by then, with the same command.
@@ -76,6 +75,8 @@ def run(detector, rtsp, clip, tmp_path_factory):
         for language, text in blocks(name, "sh", "python"):
             if not any(mark in text for mark in NOT_RUN):
                 script += f"python - <<'END'\n{text}END\n" if language == "python" else text
+        if name != "README.md":  # Some wait for an event, so they ask for what the clip shows.
+            script = script.replace("carrying a package", "photographing with a camera")
         for pattern, replacement in ours.items():
             script = re.sub(pattern, replacement, script)
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
@@ -89,12 +90,16 @@ def run(detector, rtsp, clip, tmp_path_factory):
     return page
 
 
+@pytest.mark.slow
 def test_the_readme_from_detecting_to_serving_a_new_model(run):
-    assert '"object": "camera"' in run("README.md")
+    """`test_footage.py` asks its query of someone who does carry a package."""
+    lines = json_lines("\n".join(re.findall(r"(?m)^\{.*", run("README.md"))))
+    assert [(line["frame"], line["interactions"]) for line in lines] == [(n, []) for n in range(12)]
     assert (run.folder / "out.mp4").stat().st_size
     assert (run.folder / "my-model.onnx.files").is_dir()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "first", "said"),
     [
@@ -103,6 +108,7 @@ def test_the_readme_from_detecting_to_serving_a_new_model(run):
         ("cameras.md", "", "min_duration 2"),
         ("api.md", "stream-hoi serve\n", "door start photograph with:camera"),
         ("training.md", "", "aim:camera"),
+        ("evaluating.md", "", "aim:camera"),
     ],
 )
 def test_a_page_s_commands(run, page, first, said):
@@ -110,6 +116,7 @@ def test_a_page_s_commands(run, page, first, said):
     assert said in run(page, first)
 
 
+@pytest.mark.slow
 def test_the_cluster_page_s_commands(run):
     run("cluster.md")
     assert "archive/2.mp4" in (run.folder / "results.jsonl").read_text()

@@ -6,7 +6,7 @@ import pytest
 
 from programs import stream_hoi
 
-pytestmark = pytest.mark.footage
+pytestmark = pytest.mark.slow
 
 NEVER = ["ride bicycle", "play guitar", "walk dog"]
 
@@ -19,6 +19,7 @@ def started(detector, video, queries):
 @pytest.mark.parametrize(
     ("video", "phrase", "noun"),
     [
+        ("../field/streets/train/streets_031.mp4", "person carrying a package", "package"),
         ("read_book_720p.mp4", "person reading a book", "book"),
         ("phone_call.mp4", "person sitting on a bed", "bed"),
         ("juggle_720p.mp4", "person playing with a ball", "ball"),
@@ -32,13 +33,27 @@ def test_what_happens_starts_an_event_and_what_does_not_starts_none(
     assert {event.object for event in events} == {noun}
 
 
+def test_phrases_that_never_happen_seldom_start_an_event(data, tmp_path):
+    """The first release raised 26 on these clips."""
+    how = "--queries", data / "field/absent.txt", "--fps", 2, "--output", tmp_path / "figures.json"
+    stream_hoi("evaluate", data / "field/streets/test", *how)
+    assert json.loads((tmp_path / "figures.json").read_text())["false events"]["value"] <= 3
+
+
+def test_a_wrong_verb_stays_silent_on_someone_who_rides(data, detector):
+    phrases = [f"person {verb} a bike" for verb in ("riding", "washing", "stealing")]
+    events = started(detector, data / "field/streets/train/streets_032.mp4", phrases)
+    assert {event.verb for event in events} == {"ride"}
+
+
 def test_nothing_is_found_in_an_empty_room(data, detector):
     results = detector.detect(data / "cameras/room_visitors.mp4", fps=2)
     empty = [next(results) for _ in range(4)]
     assert [result.interactions for result in empty] == [()] * 4
 
 
-def test_vcoco_map_of_the_int8_engine(data, detector, tmp_path):
+@pytest.mark.parametrize("runtime", ["openvino", "onnxruntime"])
+def test_vcoco_map_of_the_int8_engine(data, detector, runtime, tmp_path):
     annotations, figures = data / "vcoco/instances_vcoco_test.json", tmp_path / "figures.json"
-    stream_hoi("evaluate", annotations, "--runtime", "openvino", "--output", figures)
+    stream_hoi("evaluate", annotations, "--runtime", runtime, "--output", figures)
     assert json.loads(figures.read_text())["V-COCO mAP"]["value"] >= 47.6  # Within 1 of 48.6.

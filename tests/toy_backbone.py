@@ -122,7 +122,7 @@ def random_regions(frames, spec=TOY):
     seed = torch.Generator().manual_seed(0)
     colours = torch.randint(192, (frames, 64, 1, 3), generator=seed)
     pixels = colours + torch.randint(64, (frames, 64, spec.patch**2, 3), generator=seed)
-    with input_ranges(tower) as ranges:
+    with input_ranges(tower.quantized_layers()) as ranges:
         positions = torch.arange(64).expand(frames, -1)
         regions = RegionEncoder(tower, finder)(pixels.flatten(2).byte(), positions)
     return regions, FrozenWeights(finder, ranges)

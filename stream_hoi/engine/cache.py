@@ -12,6 +12,7 @@ from stream_hoi.engine.manifest import Profile
 from stream_hoi.engine.runtimes import cuda
 from stream_hoi.engine.runtimes.plan import describe_library
 from stream_hoi.files import cache_folder, fingerprint, stamp
+from stream_hoi.model.backbones.spec import BACKBONE_VARIABLE, SIGLIP_VARIABLE
 from stream_hoi.model.config import ModelConfig, model_fingerprint
 from stream_hoi.progress import console
 
@@ -34,7 +35,7 @@ def cached_engine(model: Path, profile: Profile) -> Path:
     """The model's engine for this machine, which is built the first time it is asked for."""
 
     def make(output: Path) -> None:
-        console.print("Building this model's engine. This is done once, in about a minute.")
+        console.print("Building this model's engine. This is done once, in a minute or two.")
         build(model, output, profile)
 
     ModelConfig.of(model)
@@ -65,6 +66,6 @@ def cached_graph(name: str, identity: str, make: Callable[[Path], None]) -> Path
 def definition(*sources: str) -> str:
     """Changes with the package's files of these patterns, and with a backbone from a folder."""
     code = (file.read_bytes() for pattern in sources for file in sorted(_PACKAGE.glob(pattern)))
-    folder = os.environ.get("STREAM_HOI_BACKBONE")
-    weights = sorted(file for file in Path(folder).glob("*") if file.is_file()) if folder else []
+    folders = filter(None, map(os.environ.get, (BACKBONE_VARIABLE, SIGLIP_VARIABLE)))
+    weights = sorted(file for each in folders for file in Path(each).glob("*") if file.is_file())
     return fingerprint(*code, *map(stamp, weights))

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from stream_hoi.engine.encoder import EncodedQueries, QueryEncoder
-from stream_hoi.engine.graphs import DETECTOR, Answer, Graph, Request
+from stream_hoi.engine.captions import CaptionEncoder
+from stream_hoi.engine.encoder import QueryEncoder
+from stream_hoi.engine.graphs import CROPS, DETECTOR, Answer, Graph, Request
 from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.runtimes.base import Runtime
-from stream_hoi.queries import Query, parse_queries
+from stream_hoi.model.verifier import Verifier
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,8 @@ class Engine:
     encoder: QueryEncoder
     runtimes: Mapping[str, Runtime]
     """By the name of the graph that each runs."""
+    verifier: Verifier | None = None
+    captions: CaptionEncoder | None = None
 
     @property
     def lanes(self) -> int:
@@ -30,10 +33,6 @@ class Engine:
         """How many streams it takes to keep it busy."""
         return self.lanes * self.manifest.profile.max_batch
 
-    def encode(self, queries: tuple[Query, ...]) -> EncodedQueries:
-        """No queries means the model's own vocabulary."""
-        return self.encoder.encode(queries or parse_queries(self.manifest.config.vocabulary))
-
     def run(self, graph: Graph[Request, Answer], requests: Sequence[Request]) -> list[Answer]:
         """Answer any number of requests, in batches as large as the engine was built for."""
         runtime, size = self.runtimes[graph.name], self.manifest.profile.max_batch
@@ -41,6 +40,13 @@ class Engine:
         for first in range(0, len(requests), size):
             answers += graph.run(runtime, self.manifest, requests[first : first + size])
         return answers
+
+    def warm_up(self) -> None:
+        """Start now what a new phrase and the first person in view would otherwise wait for."""
+        self.encoder.warm_up()
+        if self.captions:
+            self.captions(["anything"])
+            self.runtimes[CROPS.name].compile()
 
     def expect_streams(self, count: int) -> None:
         for runtime in self.runtimes.values():

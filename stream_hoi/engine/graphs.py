@@ -152,6 +152,11 @@ def _recognise_actions(
     return answers
 
 
+def _embed_crops(runtime: Runtime, _: Manifest, crops: Sequence[NDArray[np.uint8]]) -> list[Floats]:
+    return list(runtime({"crops": stack(crops)}, ["embeddings"])["embeddings"])
+
+
+CROPS = Graph("crops", _embed_crops)
 DETECTOR = Graph("detector", _detect)
 ACTIONS = Graph("actions", _recognise_actions)
 

@@ -4,17 +4,23 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from stream_hoi.engine.cache import cached_engine
+from stream_hoi.engine.captions import CAPTION_GRAPH, CaptionEncoder, open_words
 from stream_hoi.engine.encoder import QUERY_GRAPH, EncodedQueries, QueryEncoder
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.graphs import DETECTOR, DetectorRequest
 from stream_hoi.engine.manifest import (
+    CAPTION_TOKENIZER_FILE,
+    CAPTION_WORDS_FILE,
     CPU,
+    KNOWN_CAPTIONS_FILE,
     TENSORRT,
     TOKENIZER_FILE,
+    VERIFIER_FILE,
     VOCABULARY_FILE,
     Manifest,
     companion,
@@ -34,7 +40,8 @@ from stream_hoi.engine.runtimes.tensorrt import TensorRtRuntime
 from stream_hoi.errors import EngineError, InputError
 from stream_hoi.model.config import DEFAULT_MODEL
 from stream_hoi.model.patches import Patches
-from stream_hoi.queries import parse_queries
+from stream_hoi.model.verifier import Verifier
+from stream_hoi.queries import parse_vocabulary
 from stream_hoi.video.hardware import nvdec
 
 RUNTIMES = ("tensorrt", *CPU_RUNTIMES, "pytorch")
@@ -86,13 +93,16 @@ def _load_file(path: Path, runtime: str | None) -> Engine:
         known = _vocabulary(path, manifest)
         runtime = runtime or (able[0] if len(able) == 1 else _fastest(path, manifest, known))
         runtimes, text_runtime = _open_graphs(path, manifest, runtime)
+        verifier, captions = _open_verifier(path, manifest, runtime)
+        runtimes[DETECTOR.name].compile()
         tokenizer = (companion(path) / TOKENIZER_FILE).read_text("utf-8")
-    except (RuntimeError, OSError) as error:
+    except (RuntimeError, OSError, SafetensorError) as error:
         cause = str(error).strip().rpartition("\n")[2]
         raise EngineError(f"Cannot load {path} ({cause}). To mend it, {rebuild(path)}.") from error
     encoder = QueryEncoder(text_runtime, partial(Tokenizer.from_str, tokenizer), known)
     title = CPU_RUNTIMES.get(runtime, manifest.builder)
-    return Engine(f"{title}, {manifest.profile.precision}", manifest, encoder, runtimes)
+    description = f"{title}, {manifest.profile.precision}"
+    return Engine(description, manifest, encoder, runtimes, verifier, captions)
 
 
 def _open_graphs(
@@ -104,17 +114,35 @@ def _open_graphs(
 
         return format1.open_graphs(path, manifest), format1.open_query_graph(path)
     files = {name: graph_file(path, name) for name in manifest.graphs}
-    text = text_graph_file(path, QUERY_GRAPH)
+    text = _open_text_graph(path, QUERY_GRAPH, runtime)
     if runtime == "tensorrt":
-        plans = {name: TensorRtRuntime(file, manifest) for name, file in files.items()}
-        return dict(plans), open_on_cpu("openvino", text)
-    graphs = {name: open_on_cpu(runtime, file) for name, file in files.items()}
-    return graphs, open_on_cpu(runtime, text)
+        return {name: TensorRtRuntime(file, manifest) for name, file in files.items()}, text
+    return {name: open_on_cpu(runtime, file) for name, file in files.items()}, text
+
+
+def _open_text_graph(path: Path, graph: str, runtime: str) -> Runtime:
+    on_cpu = runtime if runtime in CPU_RUNTIMES else "openvino"
+    return open_on_cpu(on_cpu, text_graph_file(path, graph))
+
+
+def _open_verifier(
+    path: Path, manifest: Manifest, runtime: str
+) -> tuple[Verifier, CaptionEncoder] | tuple[None, None]:
+    if (config := manifest.config.verifier) is None:
+        return None, None
+    files = companion(path)
+    return Verifier(config.rival_queries(), load_file(files / VERIFIER_FILE)), CaptionEncoder(
+        config.encoder,
+        _open_text_graph(path, CAPTION_GRAPH, runtime),
+        files / CAPTION_TOKENIZER_FILE,
+        open_words(files / CAPTION_WORDS_FILE),
+        load_file(files / KNOWN_CAPTIONS_FILE),
+    )
 
 
 def _vocabulary(path: Path, manifest: Manifest) -> EncodedQueries:
     stored = load_file(companion(path) / VOCABULARY_FILE)
-    return EncodedQueries(parse_queries(manifest.config.vocabulary), **stored)
+    return EncodedQueries(parse_vocabulary(manifest.config.vocabulary), **stored)
 
 
 def _fastest(path: Path, manifest: Manifest, queries: EncodedQueries) -> str:

@@ -19,6 +19,10 @@ LOW_PRECISION_END = "encoded"
 MANIFEST_FILE = "engine.json"
 TOKENIZER_FILE = "tokenizer.json"
 VOCABULARY_FILE = "vocabulary.safetensors"
+VERIFIER_FILE = "verifier.safetensors"
+CAPTION_TOKENIZER_FILE = "captions.model"
+CAPTION_WORDS_FILE = "words.safetensors"
+KNOWN_CAPTIONS_FILE = "captions.safetensors"
 
 
 class Profile(Settings):

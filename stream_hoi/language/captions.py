@@ -21,6 +21,7 @@ _SAME_COLOUR = {
     "khaki": "brown",
     "beige": "brown",
 }
+_FLOOR = Noun(("floor",), determiner="the")
 _POSTURES = {
     "sitting": english.word_set("sit perch"),
     "lying down": english.word_set("lie lay recline sprawl"),
@@ -219,6 +220,8 @@ def _of_nouns(actor: str, predicate: Predicate) -> Iterator[Condition]:
             text,
             (describe(actor, Predicate(f"{predicate.head} on", Noun((seat,)))) for seat in seats),
         )
+    elif predicate.head in ("lie", "lay", "sleep") and noun and noun.is_a(words.FURNITURE):
+        yield _condition(text, [describe(actor, Predicate(f"{predicate.head} on", _FLOOR))])
     if predicate.is_on_surface and predicate.head == "be" and actor == "person":
         yield _condition(text, ["a person standing", "a person walking"])
     if noun and str(noun) in _SIDES and predicate.verb.endswith(" on"):

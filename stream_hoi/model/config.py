@@ -8,7 +8,8 @@ from pydantic import AliasChoices, Field
 
 from stream_hoi.errors import EngineError
 from stream_hoi.files import fingerprint
-from stream_hoi.model.backbones.spec import OWLVIT, BackboneSpec
+from stream_hoi.model.backbones.spec import OWLVIT, SIGLIP, BackboneSpec, SiglipSpec
+from stream_hoi.queries import Query
 from stream_hoi.settings import Settings, Versioned
 
 DEFAULT_MODEL = Path(str(files("stream_hoi") / "default_model"))
@@ -16,6 +17,9 @@ CONFIG_FILE = "model.json"
 HEAD_FILE = "head.safetensors"
 FROZEN_FILE = "frozen.safetensors"
 MODEL_FILES = (CONFIG_FILE, HEAD_FILE, FROZEN_FILE)
+
+VERIFIED_THRESHOLD = 0.5
+"""Training shifts a verifier's logits until this threshold gives the rate of errors it aims at."""
 
 
 class WindowSpec(Settings):
@@ -33,6 +37,9 @@ class Design(Settings):
     human_guided: bool = True
     context: bool = True
     window: WindowSpec = WindowSpec()
+    novelty_bias: float = 1.5
+    """Logits that are added for a phrase and object that were never trained on, which lack the
+    evidence of one that was. A model with a verifier has no need of it."""
 
 
 class Sizes(Settings):
@@ -72,6 +79,20 @@ class ActionConfig(Settings):
     threshold: float = Field(default=0.4, gt=0, lt=1)
 
 
+class VerifierConfig(Settings):
+    """The part of a model's configuration that describes its verifier."""
+
+    encoder: SiglipSpec = SIGLIP
+    rivals: tuple[str, ...] = Field(min_length=2)
+    """What every phrase is compared with, as `verb:object` or as `verb:`."""
+    taught: tuple[str, ...] = ()
+    """The phrases that were trained since, which keep the first stage's score and threshold."""
+
+    def rival_queries(self) -> list[Query]:
+        pairs = (text.split(":") for text in self.rivals)
+        return [Query.label(v, noun) if noun else Query.action("person", v) for v, noun in pairs]
+
+
 class ModelConfig(Versioned):
     """A model's `model.json`: its backbone, the shape of its heads, and its defaults."""
 
@@ -83,7 +104,9 @@ class ModelConfig(Versioned):
     sizes: Sizes
     vocabulary: tuple[str, ...] = Field(min_length=1)
     threshold: float = Field(gt=0, lt=1)
+    """For the first stage's scores."""
     actions: ActionConfig | None = None
+    verifier: VerifierConfig | None = None
 
     @classmethod
     def of(cls, model: Path) -> Self:

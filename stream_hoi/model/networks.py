@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from stream_hoi.model.backbones.base import KVCache, TextTower
+from stream_hoi.model.backbones.siglip import Siglip
+from stream_hoi.model.backbones.spec import SiglipSpec
 from stream_hoi.model.heads.actions.head import ActionHead
 from stream_hoi.model.heads.base import Head
 from stream_hoi.model.phrases import Phrases, embed_phrases
@@ -189,3 +191,41 @@ class QueryNetwork(Network):
     def forward(self, inputs: Tensors) -> Tensors:
         phrases = embed_phrases(self.tower, inputs["texts"], inputs["uses"], inputs["verbs"])
         return {"vectors": self.head.encode(phrases), "nouns": phrases.nouns}
+
+
+class CropNetwork(Network):
+    """Crops of people to SigLIP's embeddings."""
+
+    output_names = ("embeddings",)
+
+    def __init__(
+        self, spec: SiglipSpec, ranges: Mapping[str, NDArray], *, half: bool = False
+    ) -> None:
+        super().__init__()
+        self.spec, self.ranges = spec, ranges
+        self.tower = Siglip(spec).image_tower().to(torch.float16 if half else torch.float32)
+
+    def example(self) -> dict[str, Input]:
+        shape = _BATCH, self.spec.side, self.spec.side, 3
+        return {"crops": Input(torch.zeros(shape, dtype=torch.uint8), BATCHED)}
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        return {"embeddings": self.tower(inputs["crops"])}
+
+
+class CaptionNetwork(Network):
+    """Captions, as their tokens' word vectors, to SigLIP's embeddings."""
+
+    output_names = ("embeddings",)
+
+    def __init__(self, spec: SiglipSpec) -> None:
+        super().__init__()
+        self.spec, self.tower = spec, Siglip(spec).text_tower()
+
+    def example(self) -> dict[str, Input]:
+        return {
+            "words": Input(torch.zeros(_BATCH, self.spec.text_length, self.spec.width), BATCHED)
+        }
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        return {"embeddings": self.tower(inputs["words"])}

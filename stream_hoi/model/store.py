@@ -7,7 +7,7 @@ from typing import Self
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
-from torch import Tensor, nn
+from torch import Tensor, nn, tensor
 
 from stream_hoi.errors import EngineError
 from stream_hoi.model.backbones.base import Backbone
@@ -27,8 +27,9 @@ from stream_hoi.model.heads.base import Head
 from stream_hoi.model.heads.paper import PaperHead
 from stream_hoi.model.heads.served import ServedHead
 from stream_hoi.model.regions import ANCHORS, RegionEncoder, RegionFinder
+from stream_hoi.model.verifier import Verifier
 
-_ACTIONS = "actions."
+_ACTIONS, _VERIFIER = "actions.", "verifier."
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,7 @@ class Model:
     frozen: FrozenWeights
     head: Head
     actions: ActionHead | None = None
+    verifier: Verifier | None = None
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -100,12 +102,18 @@ class Model:
         )
         stored = {_current_name(name): value for name, value in _load(file).items()}
         head = frozen.new_head(config.design, config.sizes).eval()
-        _fill(head, {k: v for k, v in stored.items() if not k.startswith(_ACTIONS)}, file)
+        _fill(
+            head, {k: v for k, v in stored.items() if not k.startswith((_ACTIONS, _VERIFIER))}, file
+        )
         actions = None
         if config.actions:
             actions = frozen.new_action_head(config.actions).eval()
             _fill(actions, _under(_ACTIONS, stored), file)
-        return cls(config, frozen, head, actions)
+        verifier = None
+        if config.verifier:
+            tensors = {k: v.float().numpy() for k, v in _under(_VERIFIER, stored).items()}
+            verifier = Verifier(config.verifier.rival_queries(), tensors)
+        return cls(config, frozen, head, actions, verifier)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -113,6 +121,8 @@ class Model:
         weights = self.head.state_dict() | (
             self.actions.state_dict(prefix=_ACTIONS) if self.actions else {}
         )
+        if self.verifier:
+            weights |= {_VERIFIER + k: tensor(v) for k, v in self.verifier.tensors.items()}
         (folder / HEAD_FILE).write_bytes(save({k: v.cpu().half() for k, v in weights.items()}))
         self.config.write(folder / CONFIG_FILE)
 

@@ -1,6 +1,6 @@
 """The pre-norm transformer layer that the image and text towers share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -10,23 +10,33 @@ MASKED = -1e4
 """Added to a logit to remove it from a softmax. Finite, so that it is safe in FP16."""
 
 
-class Layer(nn.Module):
-    """Self-attention and an MLP with QuickGELU, as in CLIP."""
+def quick_gelu(values: Tensor) -> Tensor:
+    return values * torch.sigmoid(1.702 * values)
 
-    def __init__(self, width: int, heads: int) -> None:
+
+class Layer(nn.Module):
+    """Self-attention and an MLP. The defaults are CLIP's."""
+
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        activation: Callable[[Tensor], Tensor] = quick_gelu,
+        epsilon: float = 1e-5,
+    ) -> None:
         super().__init__()
-        self.heads = heads
-        self.attention_norm = nn.LayerNorm(width)
+        self.heads, self.activation = heads, activation
+        self.attention_norm = nn.LayerNorm(width, epsilon)
         self.query = nn.Linear(width, width)
         self.key = nn.Linear(width, width)
         self.value = nn.Linear(width, width)
         self.merge = nn.Linear(width, width)
-        self.mlp_norm = nn.LayerNorm(width)
+        self.mlp_norm = nn.LayerNorm(width, epsilon)
         self.expand = nn.Linear(width, 4 * width)
         self.contract = nn.Linear(4 * width, width)
 
     def forward(
-        self, tokens: Tensor, mask: Tensor, cached: Sequence[Tensor] = ()
+        self, tokens: Tensor, mask: Tensor | None = None, cached: Sequence[Tensor] = ()
     ) -> tuple[Tensor, list[Tensor]]:
         """Map tokens [B, N, width] to the same shape, and return their keys and values too.
 
@@ -46,4 +56,4 @@ class Layer(nn.Module):
         attended = scaled_dot_product_attention(query, key, value, mask)
         tokens = tokens + self.merge(attended.transpose(1, 2).flatten(2))
         hidden = self.expand(self.mlp_norm(tokens))
-        return tokens + self.contract(hidden * torch.sigmoid(1.702 * hidden)), own
+        return tokens + self.contract(self.activation(hidden)), own

@@ -98,6 +98,10 @@ class ActionClasses:
         return round(float(found.scores[row] * actions[self.meant].sum() / whole), 4)
 
 
+def actor_kind(query: Query, config: ActionConfig) -> int:
+    return _index(query.canonical().actor, config.labels.objects, "actor")
+
+
 def resolve(query: Query, config: ActionConfig) -> ActionClasses:
     """`person:walk` covers `walk dog` too.
 
@@ -105,7 +109,7 @@ def resolve(query: Query, config: ActionConfig) -> ActionClasses:
     the others are about what is in the picture, and would leave it no probability.
     """
     usual, labels = query.canonical(), config.labels
-    kind, names = _index(usual.actor, labels.objects, "actor"), np.array(labels.actions)
+    kind, names = actor_kind(query, config), np.array(labels.actions)
     meant = np.char.startswith(np.char.add(names, " "), f"{usual.verb} ")
     if not meant.any():
         _index(usual.verb, [name for name in labels.actions if name != IDLE], "action")

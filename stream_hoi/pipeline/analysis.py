@@ -7,13 +7,21 @@ from itertools import islice
 from stream_hoi.engine.engine import Engine
 from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.pipeline.stages.actions import ActionStage
-from stream_hoi.pipeline.stages.base import FrameState, Stage
+from stream_hoi.pipeline.stages.base import FrameState, Stage, Trackers
 from stream_hoi.pipeline.stages.detection import DetectionStage
-from stream_hoi.pipeline.stages.second_look import SecondLookStage
+from stream_hoi.pipeline.stages.looks import LookStage
+from stream_hoi.pipeline.stages.tracking import TrackingStage
+from stream_hoi.pipeline.stages.verification import VerificationStage
 from stream_hoi.video.feed import Raw
 from stream_hoi.video.frame import Frame
 
-STAGES: tuple[type[Stage], ...] = (DetectionStage, ActionStage, SecondLookStage)
+STAGES: tuple[type[Stage], ...] = (
+    DetectionStage,
+    ActionStage,
+    TrackingStage,
+    LookStage,
+    VerificationStage,
+)
 """A frame's way, in order."""
 
 
@@ -30,7 +38,9 @@ class FrameJob:
 class StageChain:
     """One stream's instance of each stage. They start afresh on another engine."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_id: int = 1) -> None:
+        """`first_id` is that of its first track."""
+        self._trackers = Trackers(first_id)
         self._made_for: tuple[Engine, bool] | None = None
         self._stages: list[Stage] = []
 
@@ -38,7 +48,7 @@ class StageChain:
         if self._made_for != (setup.engine, setup.options.exact):
             self._made_for = setup.engine, setup.options.exact
             self._stages = [stage(setup.engine.manifest) for stage in STAGES]
-        return FrameJob(FrameState(frame, setup), self._stages)
+        return FrameJob(FrameState(frame, setup, self._trackers), self._stages)
 
     def analyse(self, frame: Frame, setup: StreamSetup) -> FrameState:
         """Run a frame alone, for a caller that has no scheduler."""

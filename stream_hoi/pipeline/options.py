@@ -49,12 +49,8 @@ class Options:
     """How many of each frame's best relationships between any two objects to report."""
     rules: Mapping[Query, Rule] = field(default_factory=dict)
 
-    @property
-    def needs_actors(self) -> bool:
-        return bool(self.actions or self.relationships)
-
     def __post_init__(self) -> None:
-        if self.masks and not self.actions:
+        if self.masks and not (self.actions or any(query.is_action for query in self.queries)):
             raise InputError("Masks are made for actions. Ask for one, such as person:walk.")
         if not 0 <= self.relationships <= MAX_CANDIDATES:
             raise InputError(

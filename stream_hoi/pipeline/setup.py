@@ -1,17 +1,21 @@
 """A stream's options, resolved for one engine."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from stream_hoi.engine.encoder import EncodedQueries
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.graphs import ACTIONS
 from stream_hoi.errors import InputError
-from stream_hoi.pipeline.actors import ActionClasses, require_actions, resolve
+from stream_hoi.model.config import VERIFIED_THRESHOLD, ModelConfig
+from stream_hoi.pipeline.actors import ActionClasses, actor_kind, require_actions, resolve
+from stream_hoi.pipeline.checks import Checks
 from stream_hoi.pipeline.options import Options, Rule
-from stream_hoi.queries import Query
+from stream_hoi.queries import Query, parse_vocabulary
 
 _USUAL = Rule()
+_ANY = Query.label("hold", "cup")  # The detector needs a query even to find only the people.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,19 +27,60 @@ class StreamSetup:
 
     engine: Engine
     options: Options
+    interactions: tuple[Query, ...]
     queries: EncodedQueries
-    actions: dict[Query, ActionClasses]
+    """The detector's: the `interactions`, and then any that only the checks need."""
+    actions: dict[Query, int | None]
+    """Each with the action head's class of its actor, or None if the detector's people do it."""
+    classes: dict[Query, ActionClasses]
+    """Those of the `actions` that the action head scores."""
+    checks: Checks | None
+    """For every other query, if the model has a verifier."""
+    taught: frozenset[Query]
+    """The `interactions` whose score is the first stage's."""
 
     @classmethod
     def of(cls, engine: Engine, options: Options) -> Self:
-        actions = {}
-        if options.needs_actors:
-            head = require_actions(engine.manifest.config)
-            if options.relationships and not head.labels.predicates:
-                raise InputError("This model's action head was not trained on relationships.")
-            actions = {query: resolve(query, head) for query in options.actions}
+        config = engine.manifest.config
+        asked = options.queries or parse_vocabulary(config.vocabulary)
+        interactions = tuple(query for query in asked if not query.is_action)
+        actions = {
+            query: _actor_class(query, config)
+            for query in (*asked, *options.actions)
+            if query.is_action
+        }
+        if options.relationships and not require_actions(config).labels.predicates:
+            raise InputError("This model's action head was not trained on relationships.")
+        classes = {query: resolve(query, require_actions(config)) for query in options.actions}
+
+        checks, taught, extra = None, frozenset(interactions), []
+        if engine.verifier and engine.captions and config.verifier:
+            classes = {query: each for query, each in classes.items() if each.among is None}
+            taught = frozenset(
+                q for q in interactions if str(q.canonical()) in config.verifier.taught
+            )
+            checked = [query for query in (*interactions, *actions) if query not in classes]
+            checks = Checks(engine.verifier, engine.captions, checked, taught)
+            extra = [claim for claim in checks.claims if claim.object]
+        else:
+            for query in asked:
+                _require_first_stage_alone(query)
+        encoded = engine.encoder.encode(tuple(dict.fromkeys([*interactions, *extra])) or (_ANY,))
+        setup = cls(engine, options, interactions, encoded, actions, classes, checks, taught)
+        if setup.needs_action_head:
             engine.runtimes[ACTIONS.name].compile()
-        return cls(engine, options, engine.encode(options.queries), actions)
+        return setup
+
+    @cached_property
+    def claim_columns(self) -> list[int]:
+        """For each claim, the detector's query about its object. Any, if it has no object."""
+        columns = {query: column for column, query in enumerate(self.queries.queries)}
+        return [columns.get(claim, 0) for claim in self.checks.claims] or [0] if self.checks else []
+
+    @property
+    def needs_action_head(self) -> bool:
+        kinds = self.actions.values()
+        return bool(self.options.relationships) or any(kind is not None for kind in kinds)
 
     def rule(self, query: Query) -> Rule:
         return self.options.rules.get(query, _USUAL)
@@ -51,6 +96,23 @@ class StreamSetup:
 
     def _calibrated(self, query: Query) -> float:
         config = self.engine.manifest.config
-        if query.is_action:
+        if query in self.classes:
             return require_actions(config).threshold
-        return config.threshold
+        return config.threshold if query in self.taught else VERIFIED_THRESHOLD
+
+
+def _actor_class(query: Query, config: ModelConfig) -> int | None:
+    if query.actor == "person" and not query.is_class:
+        return None
+    return actor_kind(query, require_actions(config))
+
+
+def _require_first_stage_alone(query: Query) -> None:
+    """Without a verifier a model knows a verb and an object, and would ignore any other word."""
+    plain = Query.label(query.verb, query.object)
+    if query.is_action or len(query.conditions) > len(plain.conditions):
+        instead = "--action ACTOR:ACTION" if query.is_action else repr(plain.text)
+        raise InputError(
+            f"This model has no verifier, so it cannot check all of {query.text!r}. "
+            f"Ask for {instead}, or use the default model or one trained from it."
+        )

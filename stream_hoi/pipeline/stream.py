@@ -47,7 +47,10 @@ class Stream:
         self.setup = setup
         """Applies from the next frame analysed. Events about a query that is gone are ended."""
         self._wake = wake
-        self._stages, self._postprocessor = StageChain(), PostProcessor(source.name, first_id)
+        self._stages, self._postprocessor = (
+            StageChain(first_id),
+            PostProcessor(source.name, first_id),
+        )
         capacity = 1 if source.live else _FRAMES_AHEAD
         self._frames: Channel[tuple[Frame, int]] = Channel(
             capacity, lossy=source.live, on_change=wake

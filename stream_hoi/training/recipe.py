@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
-from stream_hoi.model.config import ActionDesign, Design
+from stream_hoi.model.config import ActionDesign, Design, VerifierConfig
 from stream_hoi.settings import Settings, Versioned
 
 
@@ -39,6 +39,39 @@ class LossWeights(Settings):
     """Against judging by how people and objects look, instead of by what and where they are."""
 
 
+class Pictures(Settings):
+    """Labelled images or clips for a verifier. A clip gives its middle frame."""
+
+    path: Path
+    media: Path | None = None
+    step: int = Field(default=1, ge=1)
+    """Every how many examples one is used."""
+    degrade: bool = False
+    """Show every other one as a poor camera would."""
+
+
+class Cameras(Settings):
+    """A folder of unlabelled videos, in which most phrases never happen."""
+
+    path: Path
+    fps: float = Field(default=1.0, gt=0)
+
+
+class VerifierRecipe(VerifierConfig):
+    """What a verifier is trained from."""
+
+    pictures: tuple[Pictures, ...] = Field(min_length=1)
+    cameras: tuple[Cameras, ...] = Field(min_length=1)
+    on_cameras: tuple[str, ...] = ()
+    """A phrase with one of these words may be true on the cameras. Every other is false there."""
+    rare: tuple[str, ...] = ()
+    """Phrases that are false of every picture and camera."""
+    wrong_verbs: tuple[str, ...] = ()
+    """Each is false of an object that is labelled with another verb."""
+    false_rate: float = Field(default=3e-4, gt=0, lt=1)
+    """The share of the cameras' false phrases that one look may pass. Raising it finds more."""
+
+
 class Recipe(Versioned):
     """The settings of a training run, as read from TOML."""
 
@@ -65,6 +98,8 @@ class Recipe(Versioned):
     loss: LossWeights = LossWeights()
     actions: ActionDesign | None = None
     """Train a new action head instead. The model keeps the interaction head it starts from."""
+    verifier: VerifierRecipe | None = None
+    """Train a new verifier instead, from data of its own. The model keeps its heads."""
     unfreeze: int = Field(default=0, ge=0)
     """How many of the backbone's last layers are trained too. It takes a GPU."""
     then: Path | None = None

@@ -28,6 +28,7 @@ from stream_hoi.training.tasks.actions.task import ActionTask
 from stream_hoi.training.tasks.base import H, Task
 from stream_hoi.training.tasks.interactions.task import InteractionTask
 from stream_hoi.training.tasks.validation import choose_threshold
+from stream_hoi.training.tasks.verifier.task import train_verifier
 
 
 def train(
@@ -56,8 +57,22 @@ def task_of(recipe: Recipe) -> type[Task[Any, Any]]:
 
 
 def _run_recipe(recipe: Recipe, data: Path, output: Path, start: Path, ray: str | None) -> None:
-    following, task_type = Recipe.read(recipe.then) if recipe.then else None, task_of(recipe)
-    root, sources = data, recipe.sources
+    following = Recipe.read(recipe.then) if recipe.then else None
+    if recipe.verifier:
+        model = train_verifier(Model.load(start), data, recipe, recipe.verifier)
+        with staged(output / CONFIG_FILE) as partial:
+            model.save(partial.parent)
+    else:
+        _train_head(recipe, data, output, start, ray)
+    if following:
+        _run_recipe(following, data, output, output, ray)
+    else:
+        options = task_of(recipe).DETECT_OPTIONS
+        console.print(f"Try it: stream-hoi detect VIDEO --engine {output}{options}")
+
+
+def _train_head(recipe: Recipe, data: Path, output: Path, start: Path, ray: str | None) -> None:
+    task_type, root, sources = task_of(recipe), data, recipe.sources
     if not sources:
         root, sources = Path(), (DatasetConfig(path=data),)
     datasets, layouts = (
@@ -86,10 +101,6 @@ def _run_recipe(recipe: Recipe, data: Path, output: Path, start: Path, ray: str 
         model.save(partial.parent)
     if distributed.rank() == 0:
         shutil.rmtree(checkpoints)
-    if following:
-        _run_recipe(following, data, output, output, ray)
-    else:
-        console.print(f"Try it: stream-hoi detect VIDEO --engine {output}{task.DETECT_OPTIONS}")
 
 
 def _run_task(

@@ -22,6 +22,7 @@ from stream_hoi.engine.manifest import Profile
 from stream_hoi.engine.runtimes import cpu
 from stream_hoi.engine.runtimes.cpu import CPU_RUNTIMES
 from stream_hoi.model.config import DEFAULT_MODEL, HEAD_FILE
+from stream_hoi.pipeline import analysis
 from stream_hoi.pipeline.analysis import StageChain
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.setup import StreamSetup
@@ -51,9 +52,12 @@ def exported(tmp_path_factory):
     return file
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("runtime", CPU_RUNTIMES)
-def test_the_exported_graph_matches_pytorch(exported, reference, runtime):
-    engine = load_engine(exported, runtime)
+def test_the_exported_graphs_match_pytorch(exported, reference, runtime, monkeypatch):
+    engine, texts = load_engine(exported, runtime), ["a person in a long coat"]
+    assert (engine.captions(texts) * reference.captions(texts)).sum() > 0.9995
+    monkeypatch.setattr(analysis, "STAGES", analysis.STAGES[:-1])  # Up to the graphs' own outputs.
     for size in [(480, 270), (300, 400)]:
         for ours, theirs in zip(stream(engine, size), stream(reference, size), strict=True):
             found, expected = ours.detections, theirs.detections
@@ -61,6 +65,8 @@ def test_the_exported_graph_matches_pytorch(exported, reference, runtime):
             np.testing.assert_allclose(found.scores, expected.scores, atol=2e-3)
             np.testing.assert_allclose(found.person_boxes[0], expected.person_boxes[0], atol=0.1)
             np.testing.assert_allclose(found.entry, expected.entry, atol=1e-2)
+            looks = (state.looks[state.people[0].track][-1].embedding for state in (ours, theirs))
+            assert np.dot(*looks) > 0.999
             actors = (state.actions.objects.max(0) for state in (ours, theirs))
             np.testing.assert_allclose(*actors, atol=5e-3)
 

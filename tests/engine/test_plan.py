@@ -13,7 +13,10 @@ from stream_hoi import Detector
 from stream_hoi.engine.manifest import Manifest, companion, graph_file
 from stream_hoi.engine.runtimes import cuda, plan
 
-pytestmark = pytest.mark.skipif(not plan.is_installed(), reason="TensorRT is not installed.")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not plan.is_installed(), reason="TensorRT is not installed."),
+]
 has_gpu = cuda.gpu_name() is not None
 
 
@@ -30,6 +33,7 @@ def test_the_plan_holds_the_backbone_in_half_precision(built):
     assert (manifest.profile.precision, manifest.profile.max_batch) == ("float16", 32)
     assert 2 * 88e6 < built.stat().st_size < 3 * 88e6
     assert graph_file(built, "actions").stat().st_size > 1e6
+    assert 2 * 85e6 < graph_file(built, "crops").stat().st_size < 3 * 93e6
 
 
 @pytest.mark.skipif(not find_spec(plan.RTX), reason="TensorRT-RTX is not installed.")

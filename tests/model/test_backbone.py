@@ -12,11 +12,11 @@ from transformers import AutoTokenizer, OwlViTForObjectDetection
 import toy_backbone
 from stream_hoi import EngineError, Raw
 from stream_hoi.engine.encoder import token_ids
-from stream_hoi.model.backbones import hub
+from stream_hoi.model.backbones import checkpoints
 from stream_hoi.model.backbones.base import KVCache
 from stream_hoi.model.backbones.owlvit import FILES
 from stream_hoi.model.backbones.registry import load_backbone
-from stream_hoi.model.backbones.spec import OWLVIT
+from stream_hoi.model.backbones.spec import BACKBONE_VARIABLE, OWLVIT
 from stream_hoi.model.config import DEFAULT_MODEL
 from stream_hoi.model.patches import NO_PATCH, Patches
 from stream_hoi.model.store import FrozenWeights
@@ -81,16 +81,16 @@ def test_a_partial_pass_over_an_unchanged_frame_equals_the_full_pass(small):
 
 
 def test_a_named_folder_stands_in_for_the_hub(tmp_path, monkeypatch):
-    monkeypatch.setenv(hub.FOLDER_VARIABLE, str(tmp_path))
+    monkeypatch.setenv(BACKBONE_VARIABLE, str(tmp_path))
     with pytest.raises(EngineError, match=r"lacks model\.safetensors"):
-        hub.checkpoint_folder(OWLVIT, FILES)
+        checkpoints.checkpoint_folder(OWLVIT, FILES, BACKBONE_VARIABLE)
     for name in FILES:
         (tmp_path / name).touch()
-    assert hub.checkpoint_folder(OWLVIT, FILES) == tmp_path
+    assert checkpoints.checkpoint_folder(OWLVIT, FILES, BACKBONE_VARIABLE) == tmp_path
 
 
 def test_the_cached_copy_is_the_pinned_revision_wherever_main_points(tmp_path, monkeypatch):
-    monkeypatch.delenv(hub.FOLDER_VARIABLE, raising=False)
+    monkeypatch.delenv(BACKBONE_VARIABLE, raising=False)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     repository = tmp_path / f"models--{OWLVIT.repository.replace('/', '--')}"
     for revision in (OWLVIT.revision, "f" * 40):
@@ -99,7 +99,7 @@ def test_the_cached_copy_is_the_pinned_revision_wherever_main_points(tmp_path, m
             (folder / name).touch()
     (repository / "refs").mkdir()
     (repository / "refs/main").write_text("f" * 40)
-    assert hub.checkpoint_folder(OWLVIT, FILES).name == OWLVIT.revision
+    assert checkpoints.checkpoint_folder(OWLVIT, FILES, BACKBONE_VARIABLE).name == OWLVIT.revision
 
 
 @pytest.mark.parametrize(

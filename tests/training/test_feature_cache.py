@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import toy_backbone
-from stream_hoi.model.backbones.hub import FOLDER_VARIABLE
+from stream_hoi.model.backbones.spec import BACKBONE_VARIABLE
 from stream_hoi.training import code
 from stream_hoi.training.features.cache import FeatureCache
 
@@ -21,7 +21,7 @@ def test_features_follow_the_weights_and_the_backbone_s_folder(frozen, tmp_path,
     assert FeatureCache(frozen).folder == first
     frozen.finder.mask.bias += 1
     second = FeatureCache(frozen).folder
-    monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
+    monkeypatch.setenv(BACKBONE_VARIABLE, str(tmp_path))
     assert len({first, second, FeatureCache(frozen).folder}) == 3
 
 

@@ -1,18 +1,16 @@
 """OWL-ViT (Minderer et al. 2022): its two towers, and how its published checkpoint fills them."""
 
-import re
 from pathlib import Path
 
 import torch
-from safetensors import safe_open
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 from torch import Tensor, nn
 from torch.nn.functional import elu, normalize
 from torchvision.ops import box_convert
 
 from stream_hoi.model.backbones.base import Backbone, ImageTower, KVCache, TextTower, Tokens
-from stream_hoi.model.backbones.hub import checkpoint_folder
-from stream_hoi.model.backbones.spec import OWLVIT
+from stream_hoi.model.backbones.checkpoints import checkpoint_folder, read_weights
+from stream_hoi.model.backbones.spec import BACKBONE_VARIABLE, OWLVIT
 from stream_hoi.model.transformer import MASKED, Layer
 
 FILES = ("model.safetensors", "vocab.json", "merges.txt")
@@ -22,17 +20,6 @@ _FEATURES, _EMBEDDING, _GRID = OWLVIT.feature_width, OWLVIT.embedding_width, OWL
 _PIXEL_MEAN = torch.tensor([0.48145466, 0.4578275, 0.40821073])
 _PIXEL_STD = torch.tensor([0.26862954, 0.26130258, 0.27577711])
 
-_LAYER_NAMES = {
-    r"encoder\.layers": "layers",
-    "layer_norm1": "attention_norm",
-    "layer_norm2": "mlp_norm",
-    "self_attn.q_proj": "query",
-    "self_attn.k_proj": "key",
-    "self_attn.v_proj": "value",
-    "self_attn.out_proj": "merge",
-    "mlp.fc1": "expand",
-    "mlp.fc2": "contract",
-}
 _IMAGE_NAMES = {
     "owlvit.vision_model.": "",
     "embeddings.patch_embedding": "embed",
@@ -63,7 +50,7 @@ class OwlVit(Backbone):
 
     def image_tower(self) -> ImageTower:
         tower = OwlVitImageTower()
-        weights = _read(self._folder(), _IMAGE_NAMES, tower)
+        weights = read_weights(self._folder(), _IMAGE_NAMES, tower)
         # The checkpoint's strided convolution and its pixel normalisation are one linear map.
         kernel = weights["embed.weight"].permute(0, 2, 3, 1) / _PIXEL_STD
         weights["embed.weight"] = kernel.flatten(1)
@@ -76,7 +63,7 @@ class OwlVit(Backbone):
 
     def text_tower(self) -> TextTower:
         tower = OwlVitTextTower()
-        tower.load_state_dict(_read(self._folder(), _TEXT_NAMES, tower))
+        tower.load_state_dict(read_weights(self._folder(), _TEXT_NAMES, tower))
         return tower.requires_grad_(False).eval()
 
     def tokenizer(self) -> Tokenizer:
@@ -106,7 +93,7 @@ class OwlVit(Backbone):
         return tokenizer
 
     def _folder(self) -> Path:
-        return checkpoint_folder(self.spec, FILES)
+        return checkpoint_folder(self.spec, FILES, BACKBONE_VARIABLE)
 
 
 class OwlVitImageTower(ImageTower):
@@ -184,17 +171,3 @@ def _box_priors() -> Tensor:
     size = torch.full_like(x, 1 / _GRID)
     boxes = torch.stack([x, y, size, size], dim=-1)
     return torch.log(boxes + 1e-4) - torch.log1p(1e-4 - boxes)
-
-
-def _read(folder: Path, names: dict[str, str], tower: torch.nn.Module) -> dict[str, Tensor]:
-    """The checkpoint's tensors that belong to a tower, under the tower's own names."""
-    wanted = tower.state_dict().keys()
-    weights = {}
-    with safe_open(folder / "model.safetensors", "pt") as checkpoint:
-        for stored in checkpoint.offset_keys():
-            name = stored
-            for pattern, replacement in (names | _LAYER_NAMES).items():
-                name = re.sub(pattern, replacement, name)
-            if name in wanted:
-                weights[name] = checkpoint.get_tensor(stored)
-    return weights

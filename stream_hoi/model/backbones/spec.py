@@ -6,6 +6,9 @@ from pydantic import Field
 
 from stream_hoi.settings import Settings
 
+BACKBONE_VARIABLE, SIGLIP_VARIABLE = "STREAM_HOI_BACKBONE", "STREAM_HOI_SIGLIP"
+"""Each may name a folder with the checkpoint's files, to be used in place of the hub."""
+
 
 class BackboneSpec(Settings):
     """A backbone's name, origin and sizes, as stored with every model that is built on it."""
@@ -64,4 +67,32 @@ OWLVIT = BackboneSpec(
     heads=12,
     depth=12,
     quantized_layers=("layers.*",),
+)
+
+
+class SiglipSpec(Settings):
+    """The origin and sizes of the image-text model that embeds crops of people."""
+
+    repository: str
+    """On the Hugging Face hub, or else the absolute path of a folder."""
+    revision: str = ""
+    side: int = Field(ge=1)
+    """Of a crop, in pixels."""
+    patch: int = Field(ge=1)
+    width: int = Field(ge=1)
+    heads: int = Field(ge=1)
+    depth: int = Field(ge=1)
+    text_length: int = Field(ge=1)
+    """The tokens that every caption is padded to."""
+
+
+SIGLIP = SiglipSpec(
+    repository="google/siglip2-base-patch16-224",
+    revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    side=224,
+    patch=16,
+    width=768,
+    heads=12,
+    depth=12,
+    text_length=64,
 )

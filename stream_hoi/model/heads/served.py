@@ -27,10 +27,6 @@ _SOFTNESS = 0.5  # Of the maximum over pairs that says whether a frame shows a q
 # Object, layout and person evidence; the whole phrase; rival objects; rival people; a bias.
 _UNTRAINED_WEIGHTS = (0.8, 0.8, 0.0, 0.0, 0.3, 0.3, 1.0)
 
-# A trained phrase gains evidence that a new phrase cannot. This many logits give the best F1 at the
-# usual threshold, on training images of classes that were held out.
-_NOVELTY = 1.5
-
 # One step of an optimiser moves every number about as far, so a wide probe has to be scaled down.
 _LAYOUT_GAIN, _PROBE_GAIN = 0.1, 0.03
 
@@ -74,7 +70,10 @@ class ServedHead(Head):
         self.by_verb.set_keys(keys.verbs)
         self.layout.verbs.set_keys(keys.verbs)
         self.recognition.known.set_keys(keys.nouns)
-        cast(Table, self.adapters[0]).set_keys(keys.phrases)
+        self.adapter_tables()[0].set_keys(keys.phrases)
+
+    def adapter_tables(self) -> list[Table]:
+        return cast(list[Table], list(self.adapters))
 
     def prepare_fine_tuning(self, phrases: Phrases) -> None:
         """Add an adapter and freeze the rest, so that unrelated queries score as they did."""
@@ -117,7 +116,9 @@ class ServedHead(Head):
         tables = (self.recognition.known, *self.adapters)
         likeness = torch.cat([table.likeness(phrases.verbs, phrases.nouns) for table in tables], -1)
         novelty = (1 - likeness.amax(-1, keepdim=True)) * (not self.training)
-        return nn.functional.pad(_NOVELTY * novelty, (len(_UNTRAINED_WEIGHTS) - 1, 0))
+        return nn.functional.pad(
+            self.design.novelty_bias * novelty, (len(_UNTRAINED_WEIGHTS) - 1, 0)
+        )
 
     def frame_features(self, scene: Tensor) -> Tensor:
         return self.scene_norm(scene)

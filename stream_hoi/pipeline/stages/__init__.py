@@ -1,1 +1,1 @@
-"""The steps of a frame's analysis that run a graph. `pipeline.analysis` has their order."""
+"""The steps of a frame's analysis. `pipeline.analysis` has their order."""

@@ -17,7 +17,7 @@ class ActionStage(Stage[Tensors, ActionScores]):
     def requests(self, state: FrameState) -> Sequence[Tensors]:
         if state.regions:
             return [state.regions | {"flow": optical_flow(state.frame)}]
-        if state.setup.options.needs_actors:  # The picture has not changed.
+        if state.setup.needs_action_head:  # The picture has not changed.
             state.actions = self._previous
         return []
 

@@ -1,15 +1,53 @@
 """What a stage is, and the record of one frame that the stages fill in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Generic
 
 from stream_hoi.engine.graphs import ActionScores, Answer, Detections, Graph, Request
 from stream_hoi.engine.manifest import Manifest
-from stream_hoi.engine.runtimes.base import Tensors
+from stream_hoi.engine.runtimes.base import Floats, Tensors
+from stream_hoi.pipeline.actors import ActorDetections
 from stream_hoi.pipeline.setup import StreamSetup
+from stream_hoi.pipeline.tracking import Tracker
+from stream_hoi.queries import Query
 from stream_hoi.video.frame import Frame
+
+
+@dataclass(frozen=True, eq=False)
+class Actor:
+    """A tracked person, animal or vehicle in one frame."""
+
+    kind: int | None
+    """The action head's class, or None for one of the detector's people."""
+    row: int
+    """In the `actor_detections`, or among the detector's people."""
+    box: Floats
+    probability: float
+    track: int
+
+    @property
+    def side(self) -> float:
+        """The box's longer one, in pixels."""
+        return float(max(self.box[2:] - self.box[:2]))
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """SigLIP's embedding of an actor's crop at one time."""
+
+    time: float
+    embedding: Floats
+
+
+class Trackers:
+    """One stream's trackers. They outlast a change of the model, and share one run of ids."""
+
+    def __init__(self, first_id: int) -> None:
+        self.ids = count(first_id)
+        self.people, self.actors = Tracker(self.ids), Tracker(self.ids)
 
 
 @dataclass
@@ -18,11 +56,20 @@ class FrameState:
 
     frame: Frame
     setup: StreamSetup
+    trackers: Trackers
     detections: Detections = field(init=False)
     """With boxes in pixels."""
     regions: Tensors | None = None
     """The backbone's, if actions are asked for and the picture has changed."""
     actions: ActionScores | None = None
+    actor_detections: ActorDetections | None = None
+    people: Sequence[Actor] = ()
+    actors: Sequence[Actor] = ()
+    """The action head's, of the kinds that are asked about."""
+    looks: Mapping[int, Sequence[Look]] = field(default_factory=dict)
+    """By track, the latest last."""
+    action_scores: dict[tuple[Actor, Query], float] = field(default_factory=dict)
+    """The verifier's."""
 
 
 class Stage(ABC, Generic[Request, Answer]):
@@ -33,6 +80,7 @@ class Stage(ABC, Generic[Request, Answer]):
     """
 
     graph: Graph[Request, Answer]
+    """Only a stage that makes requests needs one."""
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
@@ -41,6 +89,6 @@ class Stage(ABC, Generic[Request, Answer]):
     def requests(self, state: FrameState) -> Sequence[Request]:
         """What has to be run for a new frame. With none, the stage is done with it."""
 
-    @abstractmethod
     def receive(self, state: FrameState, answers: Sequence[Answer]) -> Sequence[Request]:
         """Take the answers to the last requests, in order. Returns any further requests."""
+        return []

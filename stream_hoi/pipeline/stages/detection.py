@@ -70,7 +70,7 @@ class DetectionStage(Stage[DetectorRequest, DetectorAnswer]):
             state.setup.queries,
             cache,
             wants_cache=self._reuses(state),
-            wants_regions=state.setup.options.needs_actors,
+            wants_regions=state.setup.needs_action_head,
         )
 
     def _finish(self, state: FrameState, detections: Detections) -> None:

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from stream_hoi.engine.regions import region_identity
+from stream_hoi.engine.features import region_identity
 from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged
 from stream_hoi.model.regions import Regions

@@ -1,6 +1,6 @@
 """Fits the frozen half's two small parts on COCO images: INT8 ranges and the person-mask head."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from stream_hoi.engine.encoder import token_ids
-from stream_hoi.engine.regions import region_identity
+from stream_hoi.engine.features import region_identity
 from stream_hoi.files import cache_folder, fingerprint, staged, stamp
 from stream_hoi.model.backbones.base import ImageTower
 from stream_hoi.model.backbones.spec import BackboneSpec
@@ -57,7 +57,7 @@ def _calibrate(
 ) -> dict[str, Tensor]:
     """Train `mask` in place, and return the tower's input ranges."""
     features, targets = [], []
-    with input_ranges(tower) as ranges:
+    with input_ranges(tower.quantized_layers()) as ranges:
         for example in track([e for e in examples if _has_masks(e)][:IMAGES], "Calibrating"):
             (frame,) = open_source(example.path)
             patches = Patches.of(frame.scaled(tower.spec.canvas), tower.spec)
@@ -70,8 +70,8 @@ def _calibrate(
 
 
 @contextmanager
-def input_ranges(tower: ImageTower) -> Iterator[dict[str, Tensor]]:
-    """Record the lowest and highest inputs [2, channels] of each layer that may run in INT8."""
+def input_ranges(layers: Mapping[str, nn.Linear]) -> Iterator[dict[str, Tensor]]:
+    """Record the lowest and highest inputs [2, channels] of each of some layers."""
     ranges: dict[str, Tensor] = {}
 
     def record(name: str, _: nn.Module, inputs: tuple[Tensor]) -> None:
@@ -79,7 +79,7 @@ def input_ranges(tower: ImageTower) -> Iterator[dict[str, Tensor]]:
         ranges[name] = torch.stack(torch.cat([rows, ranges.get(name, rows[:1])]).aminmax(dim=0))
 
     with ExitStack() as hooks:
-        for name, layer in tower.quantized_layers().items():
+        for name, layer in layers.items():
             hooks.enter_context(layer.register_forward_pre_hook(partial(record, name)))
         yield ranges
 

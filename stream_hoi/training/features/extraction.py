@@ -14,7 +14,7 @@ import torch
 from safetensors.torch import save
 
 from stream_hoi.cluster.pool import Pool
-from stream_hoi.engine.regions import RegionEngine
+from stream_hoi.engine.features import RegionEngine
 from stream_hoi.errors import InputError
 from stream_hoi.model.regions import Regions
 from stream_hoi.model.store import FrozenWeights

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 from torch import Tensor
@@ -16,7 +17,7 @@ from stream_hoi.model.networks import detect
 from stream_hoi.model.store import FrozenWeights, Model
 from stream_hoi.pipeline.candidates import Candidates, in_pixels, rank
 from stream_hoi.progress import console
-from stream_hoi.queries import MAX_QUERIES, Query, parse_queries
+from stream_hoi.queries import MAX_QUERIES, Query, parse_vocabulary
 from stream_hoi.results import MAX_CANDIDATES
 from stream_hoi.training.corpus import Corpus
 from stream_hoi.training.data import read_dataset
@@ -130,6 +131,10 @@ class InteractionTask(Task[Head, Candidates]):
         return self.parent.config.threshold if self.parent else _FIRST_THRESHOLD
 
     def model(self, head: Head, threshold: float) -> Model:
+        verifier = self.parent.config.verifier if self.parent else None
+        if verifier:
+            taught = [*verifier.taught, *(str(q.canonical()) for q in adapter_phrases(self.corpus))]
+            verifier = verifier.model_copy(update={"taught": tuple(dict.fromkeys(taught))})
         config = ModelConfig(
             backbone=self.frozen.spec,
             design=head.design,
@@ -137,8 +142,11 @@ class InteractionTask(Task[Head, Candidates]):
             vocabulary=self._vocabulary,
             threshold=threshold,
             actions=self.parent.config.actions if self.parent else None,
+            verifier=verifier,
         )
-        return Model(config, self.frozen, head, self.parent.actions if self.parent else None)
+        if self.parent:
+            return replace(self.parent, config=config, head=head)
+        return Model(config, self.frozen, head)
 
     def write_report(
         self, folder: Path, results: Sequence[Validation[Candidates]], threshold: float
@@ -173,4 +181,4 @@ def _vocabulary(recipe: Recipe, corpus: Corpus, parent: Model | None) -> tuple[s
     queries: list[str | Query] = [*recipe.vocabulary]
     if not queries:
         queries = [*adapter_phrases(corpus), *(parent.config.vocabulary if parent else ())]
-    return tuple(map(str, parse_queries(queries[:MAX_QUERIES])))
+    return tuple(map(str, parse_vocabulary(queries[:MAX_QUERIES])))

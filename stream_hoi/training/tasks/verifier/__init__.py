@@ -1,0 +1,1 @@
+"""Fits the verifier: which evidence about a crop to believe, whatever the phrase."""

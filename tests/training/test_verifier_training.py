@@ -1,0 +1,72 @@
+"""Training a verifier, on toys: that it learns, is stored, runs everywhere and is inherited."""
+
+import numpy as np
+import pytest
+
+import media
+import toy_siglip
+from programs import stream_hoi
+from stream_hoi import Detector
+from stream_hoi.engine.build import build
+from stream_hoi.engine.manifest import Profile
+from stream_hoi.model.config import ModelConfig
+from stream_hoi.model.verifier import EVIDENCE, weigh
+from stream_hoi.training.tasks.verifier.fitting import TrainingSet, cross_validate, fit
+
+pytestmark = pytest.mark.usefixtures("own_cache")
+
+QUERIES = ["hold:cup", "man in a red coat riding a bicycle", "person falling", "dog running"]
+
+
+@pytest.fixture(scope="module")
+def model(toy_model, own_cache, tmp_path_factory):
+    return toy_siglip.train_verifier(toy_model, tmp_path_factory.mktemp("verifier"))
+
+
+def scores(engine, queries=QUERIES, **how):
+    with Detector(engine, **how) as detector:
+        (result,) = detector.detect(media.photograph(), queries, threshold=0)
+    found = (*result.interactions, *result.actions)
+    return np.array([max(each.score for each in found if each.query == q) for q in queries])
+
+
+def test_a_planted_signal_is_found_and_the_threshold_keeps_its_rate_on_cameras():
+    random, people, phrases = np.random.default_rng(0), 600, 20
+    evidence = random.normal(size=(people, phrases, EVIDENCE)).astype(np.float32)
+    doers, done = np.arange(300), random.integers(phrases, size=300)
+    evidence[doers, done, :3] += 3
+    false = np.ones((people, phrases), bool)
+    false[doers, done] = False
+    bags = np.stack([doers, random.integers(300, size=300)], axis=1)  # With a bystander.
+    folds = np.arange(people) % 2, np.arange(phrases) % 2
+    data = TrainingSet(
+        evidence, evidence, false, ~false & false, np.arange(people) >= 300, bags, done, *folds
+    )
+    validation = cross_validate(data, false_rate=0.01, seed=0)
+    assert validation.recall > 0.95
+
+    weights = fit(data, np.ones(people, bool), np.ones(phrases, bool), seed=0)
+    fresh = random.normal(size=(20_000, EVIDENCE))
+    assert 0.002 < (weigh(fresh, weights) > validation.shift).mean() < 0.04
+
+
+def test_a_built_engine_does_all_that_the_definition_does(model, tmp_path):
+    build(model, file := tmp_path / "model.onnx", Profile(precision="float32"))
+    expected = scores(model, runtime="pytorch")
+    assert expected.max() > 0.01
+    for runtime in ("openvino", "onnxruntime"):
+        np.testing.assert_allclose(scores(file, runtime=runtime), expected, atol=0.05)
+
+
+def test_teaching_keeps_the_verifier_and_leaves_other_phrases_alone(model, tmp_path):
+    for name, channel in (("aim_camera", 0), ("none", 2)):
+        for number in range(3):
+            picture = media.photograph((160, 128)) // (2 + number)
+            picture[..., channel] += 120
+            media.write_image(tmp_path / f"clips/{name}/{number}.png", picture)
+    (recipe := tmp_path / "quick.toml").write_text("min_steps = 10\nvalidation = 0")
+    how = "--data", tmp_path / "clips", "--recipe", recipe, "--from", model
+    stream_hoi("train", *how, "--output", taught := tmp_path / "taught")
+    assert ModelConfig.of(taught).verifier.taught == ("aim:camera",)
+    before, after = (scores(each, runtime="pytorch") for each in (model, taught))
+    np.testing.assert_allclose(after, before, atol=1e-3)
