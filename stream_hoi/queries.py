@@ -13,6 +13,7 @@ from stream_hoi.language.captions import Condition as Condition
 from stream_hoi.language.phrase import Noun, Phrase, Predicate
 from stream_hoi.language.scanner import NEGATIONS
 from stream_hoi.language.screening import HINT, PhraseError
+from stream_hoi.language.words import parts_of_speech
 
 MAX_QUERIES = 1024
 MAX_QUERY_LENGTH = 200
@@ -147,12 +148,14 @@ class Query:
         if self.object:
             parts.append(f"verb '{self.verb}', object '{self.object}'")
         else:
-            parts.append("an action, with no object")
+            parts.append("an action, with no box for an object")
         for condition in self.conditions:
             subject = "it" if condition.text == self.description else f"'{condition.text}'"
             more = len(condition.alternatives) - 1
             others = f" and {more} more" if more else ""
             parts.append(f"{subject} must fit better than '{condition.alternatives[0]}'{others}")
+        if phrase.predicate and not parts_of_speech(verb := phrase.predicate.head):
+            parts.append(f"'{verb}' is not in the dictionary, so check its spelling")
         if phrase.actor == "person" and phrase.role not in _ANYONE:
             parts.append(f"'{phrase.role}' means any person: role, age and sex are not judged")
         return "; ".join(parts)

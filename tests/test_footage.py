@@ -40,6 +40,12 @@ def test_phrases_that_never_happen_seldom_start_an_event(data, tmp_path):
     assert json.loads((tmp_path / "figures.json").read_text())["false events"]["value"] <= 3
 
 
+def test_one_person_has_one_posture(data, detector):
+    phrases = ["person sitting", "person standing", "person lying down", "person falling"]
+    results = detector.detect(data / "cameras/phone_call.mp4", phrases, fps=2)
+    assert {event.query for result in results for event in result.events} == {"person sitting"}
+
+
 def test_a_wrong_verb_stays_silent_on_someone_who_rides(data, detector):
     phrases = [f"person {verb} a bike" for verb in ("riding", "washing", "stealing")]
     events = started(detector, data / "field/streets/train/streets_032.mp4", phrases)

@@ -230,7 +230,7 @@ def test_no_word_is_dropped_or_inverted():
 
 def test_the_explanation_names_what_is_checked_and_what_is_not():
     assert Query.parse("nurse opening a door without gloves").explain() == (
-        "a person opening a door, not wearing gloves; an action, with no object; "
+        "a person opening a door, not wearing gloves; an action, with no box for an object; "
         "it must fit better than 'a person closing a door'; "
         "'nurse' means any person: role, age and sex are not judged"
     )

@@ -36,7 +36,7 @@ class FrameJob:
 
 
 class StageChain:
-    """One stream's instance of each stage. They start afresh on another engine."""
+    """One stream's trackers and its instance of each stage. Stages restart on another engine."""
 
     def __init__(self, first_id: int = 1) -> None:
         """`first_id` is that of its first track."""

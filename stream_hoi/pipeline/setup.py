@@ -10,8 +10,8 @@ from stream_hoi.engine.graphs import ACTIONS
 from stream_hoi.errors import InputError
 from stream_hoi.model.config import VERIFIED_THRESHOLD, ModelConfig
 from stream_hoi.pipeline.actors import ActionClasses, actor_kind, require_actions, resolve
-from stream_hoi.pipeline.checks import Checks
 from stream_hoi.pipeline.options import Options, Rule
+from stream_hoi.pipeline.scoring import QueryScorer
 from stream_hoi.queries import Query, parse_vocabulary
 
 _USUAL = Rule()
@@ -29,12 +29,12 @@ class StreamSetup:
     options: Options
     interactions: tuple[Query, ...]
     queries: EncodedQueries
-    """The detector's: the `interactions`, and then any that only the checks need."""
+    """The detector's: the `interactions`, and then any that only the scorer needs."""
     actions: dict[Query, int | None]
     """Each with the action head's class of its actor, or None if the detector's people do it."""
     classes: dict[Query, ActionClasses]
     """Those of the `actions` that the action head scores."""
-    checks: Checks | None
+    scorer: QueryScorer | None
     """For every other query, if the model has a verifier."""
     taught: frozenset[Query]
     """The `interactions` whose score is the first stage's."""
@@ -53,20 +53,20 @@ class StreamSetup:
             raise InputError("This model's action head was not trained on relationships.")
         classes = {query: resolve(query, require_actions(config)) for query in options.actions}
 
-        checks, taught, extra = None, frozenset(interactions), []
+        scorer, taught, extra = None, frozenset(interactions), []
         if engine.verifier and engine.captions and config.verifier:
             classes = {query: each for query, each in classes.items() if each.among is None}
             taught = frozenset(
                 q for q in interactions if str(q.canonical()) in config.verifier.taught
             )
             checked = [query for query in (*interactions, *actions) if query not in classes]
-            checks = Checks(engine.verifier, engine.captions, checked, taught)
-            extra = [claim for claim in checks.claims if claim.object]
+            scorer = QueryScorer(engine.verifier, engine.captions, checked, taught)
+            extra = [claim for claim in scorer.claims if claim.object]
         else:
             for query in asked:
                 _require_first_stage_alone(query)
         encoded = engine.encoder.encode(tuple(dict.fromkeys([*interactions, *extra])) or (_ANY,))
-        setup = cls(engine, options, interactions, encoded, actions, classes, checks, taught)
+        setup = cls(engine, options, interactions, encoded, actions, classes, scorer, taught)
         if setup.needs_action_head:
             engine.runtimes[ACTIONS.name].compile()
         return setup
@@ -75,7 +75,7 @@ class StreamSetup:
     def claim_columns(self) -> list[int]:
         """For each claim, the detector's query about its object. Any, if it has no object."""
         columns = {query: column for column, query in enumerate(self.queries.queries)}
-        return [columns.get(claim, 0) for claim in self.checks.claims] or [0] if self.checks else []
+        return [columns.get(claim, 0) for claim in self.scorer.claims] or [0] if self.scorer else []
 
     @property
     def needs_action_head(self) -> bool:

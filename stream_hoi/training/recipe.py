@@ -68,6 +68,8 @@ class VerifierRecipe(VerifierConfig):
     """Phrases that are false of every picture and camera."""
     wrong_verbs: tuple[str, ...] = ()
     """Each is false of an object that is labelled with another verb."""
+    implied: tuple[str, ...] = ()
+    """Actions with no object, each true wherever a label has its verb."""
     false_rate: float = Field(default=3e-4, gt=0, lt=1)
     """The share of the cameras' false phrases that one look may pass. Raising it finds more."""
 

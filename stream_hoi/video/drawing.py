@@ -24,6 +24,7 @@ def annotate(
     picture = np.array(rgb, order="C")
     scale = max(max(picture.shape) / 1280, 0.6)
     width = max(1, round(2 * scale))
+    labels = []
     for track in {done.track for done in actions}:
         own = [done for done in actions if done.track == track][:_LABELS_PER_PERSON]
         colour, (corner, opposite) = _colour(track), _corners(own[0].box)
@@ -31,8 +32,7 @@ def annotate(
             covered = own[0].mask.decode()
             picture[covered] = picture[covered] // 2 + np.array(colour, np.uint8) // 2
         cv2.rectangle(picture, corner, opposite, colour, width)
-        lines = [_line(done) for done in own]
-        _label(picture, lines, (corner[0], opposite[1]), colour, 0.65 * scale)
+        labels.append(([_line(done) for done in own], (corner[0], opposite[1]), colour))
     by_person = defaultdict(list)
     for found in interactions:
         by_person[found.person_track].append(found)
@@ -46,8 +46,9 @@ def annotate(
             cv2.line(
                 picture, _centre(person), _centre(found.object_box), colour, width, cv2.LINE_AA
             )
-        lines = [_line(found) for found in shown]
-        _label(picture, lines, _corners(person)[0], colour, 0.65 * scale)
+        labels.append(([_line(found) for found in shown], _corners(person)[0], colour))
+    for lines, corner, colour in labels:  # Last, so that no box is drawn over one.
+        _label(picture, lines, corner, colour, 0.65 * scale)
     return picture
 
 

@@ -22,7 +22,7 @@ def looks(pictures, people, fps, exact=False):
     """For each track the times of its looks, and the last frame's state."""
     stage, times = LookStage(MANIFEST), {track: [] for track in range(people)}
     setup = SimpleNamespace(
-        checks=True, interactions=True, actions={}, classes={}, options=Options(exact=exact)
+        scorer=True, interactions=True, actions={}, classes={}, options=Options(exact=exact)
     )
     for index, picture in enumerate(pictures):
         state = FrameState(frame(picture, index, index / fps), setup, None)

@@ -45,6 +45,12 @@ def test_nothing_is_said_to_be_missing_from_someone_too_small_to_see(detector):
     assert best_scores(detector, tiny, ["person without a helmet"])[0] < 0.2
 
 
+@pytest.mark.parametrize("thing", ["shoes", "a watch", "a phone", "a helmet or gloves"])
+def test_what_is_easily_overlooked_is_not_said_to_be_missing(detector, thing):
+    with pytest.raises(InputError, match="too small or too hidden"):
+        list(detector.detect(PHOTOGRAPHER, f"person without {thing}"))
+
+
 def test_a_phrase_with_no_object_is_an_action_with_events_here_and_on_a_server(
     detector, server, clip
 ):

@@ -96,7 +96,7 @@ def test_a_stream_is_told_once_how_each_set_of_queries_was_understood(server):
     def told():
         return [(each.query, each.meaning) for each in call.analyse().explanations]
 
-    first, second = "man in a red coat carrying a box", "riding a horse"
+    first, second = "nurse carrying a box", "riding a horse"
     with Call(server.address, queries=[first]) as call:
         assert [told(), told()] == [[(first, Query.parse(first).explain())], []]
         call.send(queries=pb.Queries(queries=[second]))

@@ -21,6 +21,7 @@ def test_features_follow_the_weights_and_the_backbone_s_folder(frozen, tmp_path,
     assert FeatureCache(frozen).folder == first
     frozen.finder.mask.bias += 1
     second = FeatureCache(frozen).folder
+    (tmp_path / "model.safetensors").touch()
     monkeypatch.setenv(BACKBONE_VARIABLE, str(tmp_path))
     assert len({first, second, FeatureCache(frozen).folder}) == 3
 

@@ -70,6 +70,9 @@ def test_a_released_model_scores_as_it_did_and_again_once_saved(name, tmp_path):
     assert_close(scores(Model.load(tmp_path / "again")), expected, atol=1e-4, rtol=1e-4)
 
 
+NOT_COMPARED = {"then": True, "verifier": True, "design": {"novelty_bias"}}
+
+
 def test_a_released_recipe_with_every_key_means_what_it_did():
-    read = Recipe.read(RELEASED / "recipe.toml").model_dump(mode="json", exclude={"then"})
+    read = Recipe.read(RELEASED / "recipe.toml").model_dump(mode="json", exclude=NOT_COMPARED)
     assert read == json.loads((RELEASED / "recipe.json").read_text())

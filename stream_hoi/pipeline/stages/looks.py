@@ -58,7 +58,7 @@ class LookStage(Stage[NDArray[np.uint8], Floats]):
         self._saved = BURST
 
     def requests(self, state: FrameState) -> Sequence[NDArray[np.uint8]]:
-        if not (state.setup.checks and (verifier := self.manifest.config.verifier)):
+        if not (state.setup.scorer and (verifier := self.manifest.config.verifier)):
             return []
         frame = state.frame
         self._forget(frame.time)

@@ -9,7 +9,7 @@ from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.runtimes.base import Floats
 from stream_hoi.model.verifier import detector_evidence
 from stream_hoi.pipeline.candidates import best_objects
-from stream_hoi.pipeline.checks import Checks, CropReading
+from stream_hoi.pipeline.scoring import CropReading, QueryScorer
 from stream_hoi.pipeline.stages.base import Actor, FrameState, Look, Stage
 
 UNCONFIRMED = 0.45
@@ -27,43 +27,43 @@ class VerificationStage(Stage):
 
     def __init__(self, manifest: Manifest) -> None:
         super().__init__(manifest)
-        self._readings: dict[tuple[Look, Checks], CropReading] = {}
+        self._readings: dict[tuple[Look, QueryScorer], CropReading] = {}
 
     def requests(self, state: FrameState) -> Sequence:
         found, setup = state.detections, state.setup
-        if (checks := setup.checks) is None:
+        if (scorer := setup.scorer) is None:
             return []
         actors = [actor for actor in (*state.people, *state.actors) if actor.track in state.looks]
         self._readings = {
-            (look, checks): self._readings.get((look, checks)) or checks.read(look.embedding)
+            (look, scorer): self._readings.get((look, scorer)) or scorer.read(look.embedding)
             for actor in actors
             for look in state.looks[actor.track]
         }
         shares = [1.0 if query in setup.taught else UNSEEN for query in setup.queries.queries]
         scores = found.scores * np.array(shares, np.float32)[:, None]
         if actors:
-            self._score(state, checks, actors, scores)
+            self._score(state, scorer, actors, scores)
         state.detections = found._replace(scores=scores)
         return []
 
     def _score(
-        self, state: FrameState, checks: Checks, actors: Sequence[Actor], scores: Floats
+        self, state: FrameState, scorer: QueryScorer, actors: Sequence[Actor], scores: Floats
     ) -> None:
         """Write the interactions' into `scores`, and the actions' into the state."""
         found, setup, count = state.detections, state.setup, len(state.setup.interactions)
         is_person = np.array([actor.kind is None for actor in actors])
         rows = np.where(is_person, [actor.row for actor in actors], 0)
         sides = np.array([actor.side for actor in actors], np.float32)
-        logits, margins = self._mean_of_looks(state, checks, actors, rows, sides)
+        logits, margins = self._mean_of_looks(state, scorer, actors, rows, sides)
         pairs = found.scores[rows, :count].clip(min=1e-12)
-        verified = checks.scores(logits, margins, sides, pairs[..., 0])
+        verified = scorer.scores(logits, margins, sides, pairs[..., 0])
         belief = np.array([[_belief(actor, state)] for actor in actors])
-        verified *= np.where([query in setup.taught for query in checks.queries], 1, belief)
+        verified *= np.where([query in setup.taught for query in scorer.queries], 1, belief)
 
         # A person's second object keeps its standing below the best.
         rescored = pairs * verified[:, :count, None] / pairs[..., :1]
         scores[rows[is_person], :count] = rescored[is_person]
-        for query, column in zip(checks.queries[count:], verified[:, count:].T, strict=True):
+        for query, column in zip(scorer.queries[count:], verified[:, count:].T, strict=True):
             for actor, score in zip(actors, column.tolist(), strict=True):
                 if actor.kind == setup.actions[query]:
                     state.action_scores[actor, query] = score
@@ -71,7 +71,7 @@ class VerificationStage(Stage):
     def _mean_of_looks(
         self,
         state: FrameState,
-        checks: Checks,
+        scorer: QueryScorer,
         actors: Sequence[Actor],
         rows: NDArray[np.intp],
         sides: Floats,
@@ -80,12 +80,12 @@ class VerificationStage(Stage):
         claimed = state.setup.claim_columns
         scores, areas = best_objects(state.detections, rows, state.frame.size)
         detector = detector_evidence(
-            sides, scores[:, claimed], areas[:, claimed], checks.has_object
+            sides, scores[:, claimed], areas[:, claimed], scorer.has_object
         )
         logits, margins = [], []
         for actor, evidence in zip(actors, detector, strict=True):
-            readings = [self._readings[look, checks] for look in state.looks[actor.track]]
-            each = [checks.verifier.logits(reading.evidence, evidence) for reading in readings]
+            readings = [self._readings[look, scorer] for look in state.looks[actor.track]]
+            each = [scorer.verifier.logits(reading.evidence, evidence) for reading in readings]
             logits.append(_combine(np.array(each)))
             margins.append(np.mean([reading.margins for reading in readings], axis=0))
         return np.array(logits), np.array(margins)

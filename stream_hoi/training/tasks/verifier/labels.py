@@ -36,7 +36,8 @@ class Labeller:
     """The phrases that a verifier is trained on, and their truth."""
 
     def __init__(self, datasets: Sequence[Dataset], recipe: VerifierRecipe, embed: Embed) -> None:
-        by_dataset = {dataset.name: _classes(dataset) for dataset in datasets}
+        self._implied = {verb.split()[0]: Query.action("person", verb) for verb in recipe.implied}
+        by_dataset = {dataset.name: self._with_implied(_classes(dataset)) for dataset in datasets}
         rare = parse_queries(recipe.rare)
         labelled = [label for d in datasets for e in d.examples if e.complete for label in e.labels]
         objects = Counter(label.object for label in labelled).most_common(_WRONG_VERB_OBJECTS)
@@ -61,14 +62,14 @@ class Labeller:
 
     def of_picture(self, dataset: Dataset, example: Example, boxes: Floats) -> Labels:
         """For people with these boxes [N, 4], in the annotations' pixels."""
-        true = self._mask([*example.labels, *example.actions])
+        true = self._mask(self._with_implied([*example.labels, *example.actions]))
         false = self._classes[dataset.name].copy()
         may_be_true = np.tile(true, (len(boxes), 1))
         if example.triplets:
             may_be_true[:] = False
             for triplet in example.triplets:
                 matches = pairwise_iou(boxes, np.array([triplet.person_box]))[:, 0] > 0.5
-                may_be_true[matches] |= self._mask([triplet.query])
+                may_be_true[matches] |= self._mask(self._with_implied([triplet.query]))
             false &= self.claims.verbs != "look"
         else:
             false &= ~np.isin(self.claims.verbs, list(_UNSAID))
@@ -81,9 +82,15 @@ class Labeller:
                 english.singular(w) for text in example.captions for w in english.words_of(text)
             }
             false &= [said.isdisjoint(query.object.split()) for query in self.queries]
+            false &= self.claims.has_object
             wrong_verb[:] = False
         false = (false | self._rare | wrong_verb) & ~self._related[true].any(axis=0)
         return Labels(may_be_true, false, wrong_verb & false)
+
+    def _with_implied(self, labels: Sequence[Query]) -> list[Query]:
+        """Someone who reads a book is reading. Few labels have no object of their own."""
+        verbs = (label.verb.split()[0] for label in labels)
+        return [*labels, *(self._implied[verb] for verb in verbs if verb in self._implied)]
 
     def _mask(self, queries: Sequence[Query]) -> Mask:
         chosen = set(queries)

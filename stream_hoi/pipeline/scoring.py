@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from stream_hoi import english
 from stream_hoi.engine.runtimes.base import Floats
+from stream_hoi.errors import InputError
 from stream_hoi.language.captions import Condition
 from stream_hoi.model.verifier import (
     ANYONE,
@@ -22,6 +24,21 @@ from stream_hoi.queries import Query
 
 # What an animal or a vehicle chooses among. The network has been trained on people alone.
 _PLAIN_ACTIONS = ("stand", "sit", "lie down", "walk", "run", "jump", "swim", "eat")
+_UNUSUAL = 2.0
+
+# The network weighs how unusual a phrase's fit is, and a posture is never unusual. So its margin
+# over the other postures is added, less what standing people on cameras seldom reach. Standing is
+# the norm itself, and is judged by that margin alone.
+_STANDING = "a person standing"
+_POSTURES = (_STANDING, "a person sitting", "a person lying down")
+_POSTURE_HANDICAP = 1.5
+
+# Not seeing a thing shows that it is missing only if it could not have been overlooked. Shoes, a
+# watch or a phone go unseen in most crops of those who have them.
+_CONSPICUOUS = english.word_set(
+    "helmet hardhat hat cap hood hairnet mask facemask respirator visor goggles glasses sunglasses "
+    "vest jacket coat shirt apron lifejacket backpack rucksack umbrella suitcase"
+)
 
 # A crop that fits one of these better than `a person without a helmet` does not show enough.
 _UNREADABLE = ("a pair of legs", "a hand", "a blur", "an empty place")
@@ -40,15 +57,17 @@ class _Check:
     """One query's parts, as indices into the claims and the choices."""
 
     claim: int | None
-    """The claim that gives the score. With none, it is the first stage's or the `choice`'s."""
+    """Its logit gives the score. With neither it nor a `choice`, the score is the first stage's."""
     choice: int | None
+    """Its margin, less the `handicap`, is added to that logit."""
+    handicap: float
     conditions: list[int]
     absent: list[int]
     outcome: "_Check | None"
 
 
-class Checks:
-    """The claims and conditions of some queries, embedded."""
+class QueryScorer:
+    """Scores a stream's queries from crops. It holds the embeddings of all that each one asks."""
 
     def __init__(
         self, verifier: Verifier, embed: Embed, queries: Sequence[Query], taught: Container[Query]
@@ -87,12 +106,12 @@ class Checks:
         scores[:, first] = np.where(self._has_claim[first], with_boxes(own[:, first], pairs), pairs)
         for column, check in self._further.items():
             if check.choice is not None:
-                scores[:, column] = expit(margins[:, check.choice])
-            if (outcome := check.outcome) and outcome.claim is not None:
+                evidence = margins[:, check.choice] - check.handicap
+                scores[:, column] = expit(evidence + _claimed(check, logits))
+            if (outcome := check.outcome) and outcome.choice is not None:
+                evidence = margins[:, outcome.choice] - outcome.handicap + _claimed(outcome, logits)
                 met = fulfilment(margins[:, outcome.conditions].min(axis=1))
-                scores[:, column] = np.fmax(
-                    scores[:, column], expit(logits[:, outcome.claim]) * met
-                )
+                scores[:, column] = np.fmax(scores[:, column], expit(evidence) * met)
             for claim in check.absent:
                 scores[:, column] *= (
                     expit(-logits[:, claim]) * (sides / _LEGIBLE_SIDE).clip(max=1) ** 4
@@ -103,24 +122,55 @@ class Checks:
 
     def _add(self, query: Query, is_taught: bool) -> _Check:
         claim = choice = None
-        conditions = list(query.conditions)
+        conditions, handicap = list(query.conditions), 0.0
         if query.canonical().actor != "person":
-            others = (Query.action(query.actor, verb).description for verb in _PLAIN_ACTIONS)
-            own = query.description.split()
-            alternatives = tuple(text for text in others if not set(text.split()) <= set(own))
-            choice = _index(self._conditions, Condition(query.description, alternatives))
+            condition, handicap = _against_plain_actions(query)
+            choice = _index(self._conditions, condition)
+        elif query.is_action and (
+            posture := next((c for c in conditions if c.text in _POSTURES), None)
+        ):
+            choice, handicap = _index(self._conditions, posture), _POSTURE_HANDICAP
+            if query.description != _STANDING:
+                claim = _index(self.claims, query)
         elif query.description and not is_taught:
             claim = _index(self.claims, query)
         for lacking in query.absent:
+            _require_conspicuous(lacking, query)
             alternatives = (lacking.description, *_UNREADABLE)
             conditions.append(Condition(f"{ANYONE} without {lacking.thing}", alternatives))
         return _Check(
             claim,
             choice,
+            handicap,
             [_index(self._conditions, condition) for condition in conditions],
             [_index(self.claims, lacking) for lacking in query.absent],
             self._add(query.outcome, is_taught=False) if query.outcome else None,
         )
+
+
+def _claimed(check: _Check, logits: Floats) -> Floats | float:
+    return 0.0 if check.claim is None else logits[:, check.claim]
+
+
+def _require_conspicuous(lacking: Query, query: Query) -> None:
+    head = english.words_of(lacking.object)[-1]
+    if _CONSPICUOUS.isdisjoint((head, english.singular(head))):
+        raise InputError(
+            f"The query {query.text!r} cannot be checked: {lacking.thing} may be too small or too "
+            "hidden to see. 'without' takes what is plain on the head or the body, such as a "
+            "helmet, a mask, a vest or a backpack."
+        )
+
+
+def _against_plain_actions(query: Query) -> tuple[Condition, float]:
+    """An animal's or a vehicle's action against the others, and the logits that it must win by.
+
+    Any longer caption fits a little better than those, just by naming more of the picture.
+    """
+    own = set(query.description.split())
+    plain = [Query.action(query.canonical().actor, verb).description for verb in _PLAIN_ACTIONS]
+    others = tuple(text for text in plain if not set(text.split()) <= own)
+    return Condition(query.description, others), 0.0 if query.description in plain else _UNUSUAL
 
 
 def _index(table: dict, key: object) -> int:
