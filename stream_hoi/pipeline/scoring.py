@@ -33,6 +33,10 @@ _STANDING = "a person standing"
 _POSTURES = (_STANDING, "a person sitting", "a person lying down")
 _POSTURE_HANDICAP = 1.5
 
+# Likewise what is worn is seldom what a crop is most about, so its margin over `without` is added.
+# That is near 0 for those who wear the thing, and near -2 for those who do not.
+_WORN_HANDICAP = -1.0
+
 # Not seeing a thing shows that it is missing only if it could not have been overlooked. Shoes, a
 # watch or a phone go unseen in most crops of those who have them.
 _CONSPICUOUS = english.word_set(
@@ -79,6 +83,7 @@ class QueryScorer:
         self._conditions: dict[Condition, int] = {}
         checks = [self._add(query, query in taught) for query in queries]
         self._has_claim = np.array([check.claim is not None for check in checks])
+        self._is_verified = self._has_claim | [check.choice is not None for check in checks]
         self._own_claims = [check.claim or 0 for check in checks]
         self._further = {
             column: check
@@ -101,17 +106,16 @@ class QueryScorer:
 
         `pairs` [N, I] are the first stage's scores of the interactions, which come first.
         """
-        scores = np.where(self._has_claim, expit(own := logits[:, self._own_claims]), 1)
-        first = slice(pairs.shape[1])
+        own = np.where(self._has_claim, logits[:, self._own_claims], 0)
+        for column, check in self._further.items():
+            own[:, column] = _logit(check, logits, margins)
+        scores, first = np.where(self._is_verified, expit(own), 1), slice(pairs.shape[1])
         scores[:, first] = np.where(self._has_claim[first], with_boxes(own[:, first], pairs), pairs)
         for column, check in self._further.items():
-            if check.choice is not None:
-                evidence = margins[:, check.choice] - check.handicap
-                scores[:, column] = expit(evidence + _claimed(check, logits))
-            if (outcome := check.outcome) and outcome.choice is not None:
-                evidence = margins[:, outcome.choice] - outcome.handicap + _claimed(outcome, logits)
+            if outcome := check.outcome:
                 met = fulfilment(margins[:, outcome.conditions].min(axis=1))
-                scores[:, column] = np.fmax(scores[:, column], expit(evidence) * met)
+                afterwards = expit(_logit(outcome, logits, margins)) * met
+                scores[:, column] = np.fmax(scores[:, column], afterwards)
             for claim in check.absent:
                 scores[:, column] *= (
                     expit(-logits[:, claim]) * (sides / _LEGIBLE_SIDE).clip(max=1) ** 4
@@ -134,6 +138,9 @@ class QueryScorer:
                 claim = _index(self.claims, query)
         elif query.description and not is_taught:
             claim = _index(self.claims, query)
+            if query.object and query.canonical().verb == "wear":
+                worn = Condition(query.description, (f"{ANYONE} without {query.thing}",))
+                choice, handicap = _index(self._conditions, worn), _WORN_HANDICAP
         for lacking in query.absent:
             _require_conspicuous(lacking, query)
             alternatives = (lacking.description, *_UNREADABLE)
@@ -148,8 +155,9 @@ class QueryScorer:
         )
 
 
-def _claimed(check: _Check, logits: Floats) -> Floats | float:
-    return 0.0 if check.claim is None else logits[:, check.claim]
+def _logit(check: _Check, logits: Floats, margins: Floats) -> Floats | float:
+    claimed = 0.0 if check.claim is None else logits[:, check.claim]
+    return claimed if check.choice is None else claimed + margins[:, check.choice] - check.handicap
 
 
 def _require_conspicuous(lacking: Query, query: Query) -> None:
