@@ -42,10 +42,9 @@ class Engine:
         return answers
 
     def warm_up(self) -> None:
-        """Start now what a new phrase and the first person in view would otherwise wait for."""
+        """Start the query encoder now, and what the first person in view would wait for."""
         self.encoder.warm_up()
         if self.captions:
-            self.captions(["anything"])
             self.runtimes[CROPS.name].compile()
 
     def expect_streams(self, count: int) -> None:

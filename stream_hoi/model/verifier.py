@@ -131,18 +131,18 @@ class Verifier:
 
     def crop_evidence(self, crops: Floats, contrasts: Contrasts) -> Floats:
         """What crops' embeddings [N, W] say for each claim: [N, Q, 15], each of about unit size."""
-        claims, rivals = contrasts.claims, SCALE * crops @ self._rivals.doing.T
+        claims, rivals = contrasts.claims, SCALE * _dot(crops, self._rivals.doing)
         doing, beside, holding, thing = (
-            SCALE * crops @ captions.T
+            SCALE * _dot(crops, captions)
             for captions in (claims.doing, claims.beside, claims.holding, claims.thing)
         )
         level, spread = rivals.mean(1, keepdims=True), rivals.std(1, keepdims=True)
 
         def best(logits: Floats, among: Floats) -> Floats:
             """A soft maximum [N, Q] over each claim's chosen rivals."""
-            return level + np.log(np.exp(logits - level) @ among.T + 1e-3)
+            return level + np.log(_dot(np.exp(logits - level), among) + 1e-3)
 
-        other_things = best(SCALE * crops @ self._rivals.thing.T, contrasts.competing)
+        other_things = best(SCALE * _dot(crops, self._rivals.thing), contrasts.competing)
         other_verbs = np.logaddexp(best(rivals, contrasts.other_verbs), beside)
 
         # A surveillance picture as such resembles `holding a gun`, whoever is in it. So a crop is
@@ -160,8 +160,8 @@ class Verifier:
             (doing - other_verbs).clip(-6, 6) / 2,
             (doing - beside) / 2,
             (doing - SCALE * (crops @ self._anyone)[:, None]) / 3,
-            SCALE * (crops - usual) @ special.T / 3,
-            SCALE * special @ domains[0] / 3,
+            SCALE * _dot(crops - usual, special) / 3,
+            SCALE * _dot(domains[:1], special) / 3,
             doing / 4,
             level / 3,
             spread,
@@ -246,6 +246,11 @@ def with_boxes(logits: Floats, pairs: Floats) -> Floats:
     doubt = 2 * expit(logits.clip(max=0))
     doubted = (doubt**3 + (1 - doubt**3) * pairs / 2 * doubt**0.2) / 2
     return np.where(logits > 0, believed, doubted)
+
+
+def _dot(rows: Floats, others: Floats) -> Floats:
+    """[N, M], without BLAS, whose threads would go on spinning against the engine's."""
+    return np.einsum("nw,mw->nm", rows, others)
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -77,6 +77,11 @@ class StreamSetup:
         columns = {query: column for column, query in enumerate(self.queries.queries)}
         return [columns.get(claim, 0) for claim in self.scorer.claims] or [0] if self.scorer else []
 
+    @cached_property
+    def is_taught(self) -> list[bool]:
+        """For each of the `interactions`."""
+        return [query in self.taught for query in self.interactions]
+
     @property
     def needs_action_head(self) -> bool:
         kinds = self.actions.values()

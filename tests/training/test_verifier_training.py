@@ -5,9 +5,11 @@ import pytest
 
 import media
 import toy_siglip
-from programs import stream_hoi
+from programs import eventually, stream_hoi
 from stream_hoi import Detector
+from stream_hoi.engine import captions
 from stream_hoi.engine.build import build
+from stream_hoi.engine.loading import load_engine
 from stream_hoi.engine.manifest import Profile
 from stream_hoi.model.config import ModelConfig
 from stream_hoi.model.verifier import EVIDENCE, weigh
@@ -50,12 +52,25 @@ def test_a_planted_signal_is_found_and_the_threshold_keeps_its_rate_on_cameras()
     assert 0.002 < (weigh(fresh, weights) > validation.shift).mean() < 0.04
 
 
-def test_a_built_engine_does_all_that_the_definition_does(model, tmp_path):
-    build(model, file := tmp_path / "model.onnx", Profile(precision="float32"))
+@pytest.fixture(scope="module")
+def built(model):
+    build(model, file := model.with_name("model.onnx"), Profile(precision="float32"))
+    return file
+
+
+def test_a_built_engine_does_all_that_the_definition_does(model, built):
     expected = scores(model, runtime="pytorch")
     assert expected.max() > 0.01
     for runtime in ("openvino", "onnxruntime"):
-        np.testing.assert_allclose(scores(file, runtime=runtime), expected, atol=0.05)
+        np.testing.assert_allclose(scores(built, runtime=runtime), expected, atol=0.05)
+
+
+def test_the_text_tower_is_freed_when_idle_and_comes_back(built, monkeypatch):
+    monkeypatch.setattr(captions, "_IDLE", 0.01)
+    embed = load_engine(built, "onnxruntime").captions
+    first = embed(["a person juggling"])
+    eventually(lambda: embed._runtime._compiled is None)
+    np.testing.assert_allclose(embed(["A person juggling"]), first, atol=1e-6)
 
 
 def test_teaching_keeps_the_verifier_and_leaves_other_phrases_alone(model, tmp_path):

@@ -41,6 +41,10 @@ class OnnxRuntime(Runtime):
     def compile(self) -> None:
         self._session()
 
+    def release(self) -> None:
+        with self._compiling:
+            self._compiled = None
+
     def _session(self) -> ort.InferenceSession:
         with self._compiling:
             if self._compiled is None:

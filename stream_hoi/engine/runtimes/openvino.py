@@ -64,6 +64,10 @@ class OpenVinoRuntime(Runtime):
     def compile(self) -> None:
         self._idle_lanes()
 
+    def release(self) -> None:
+        with self._compiling:
+            self._idle.clear()
+
     def expect_streams(self, count: int) -> None:
         self._shares = self.lanes if count > 1 else 1
 

@@ -39,8 +39,8 @@ class VerificationStage(Stage):
             for actor in actors
             for look in state.looks[actor.track]
         }
-        shares = [1.0 if query in setup.taught else UNSEEN for query in setup.queries.queries]
-        scores = found.scores * np.array(shares, np.float32)[:, None]
+        scores, taught = UNSEEN * found.scores, np.flatnonzero(setup.is_taught)
+        scores[:, taught] = found.scores[:, taught]
         if actors:
             self._score(state, scorer, actors, scores)
         state.detections = found._replace(scores=scores)
@@ -58,7 +58,8 @@ class VerificationStage(Stage):
         pairs = found.scores[rows, :count].clip(min=1e-12)
         verified = scorer.scores(logits, margins, sides, pairs[..., 0])
         belief = np.array([[_belief(actor, state)] for actor in actors])
-        verified *= np.where([query in setup.taught for query in scorer.queries], 1, belief)
+        is_taught = setup.is_taught + [False] * (len(scorer.queries) - count)
+        verified *= np.where(is_taught, 1, belief)
 
         # A person's second object keeps its standing below the best.
         rescored = pairs * verified[:, :count, None] / pairs[..., :1]
