@@ -34,9 +34,11 @@ def folder(tmp_path):
 def assert_has_every_setting(camera):
     assert (camera.fps, camera.threshold) == (5, 0.35)
     assert camera.zones["porch"][:2] == ((0.1, 0.5), (0.9, 0.5))
-    assert [(str(q.parsed), q.zone, q.threshold, q.min_duration) for q in camera.queries] == [
-        ("person riding a bike", None, None, 0.3),
-        ("person carrying a package", "porch", 0.25, 1),
+    assert [
+        (str(q.parsed.canonical()), q.zone, q.threshold, q.min_duration) for q in camera.queries
+    ] == [
+        ("ride:bike", None, None, 0.3),
+        ("carry:package", "porch", 0.25, 1),
         ("dog:run", None, None, 0.3),
     ]
 
