@@ -1,7 +1,8 @@
 """The optimisation loop: seeded, and resumable from the last finished epoch."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -74,8 +75,7 @@ def fit(
 
     step = distributed.data_parallel(trained)
     head.train()
-    torch.set_flush_denormal(True)  # Softmax makes many, and a CPU is slow on them.
-    with bar() as progress:
+    with _flushing_denormals(), bar() as progress:
         shown = progress.add_task(title, total=epochs * steps, completed=done * steps)
         for epoch in range(done, epochs):
             torch.manual_seed(recipe.seed * 100_003 + epoch)
@@ -104,6 +104,16 @@ def warm_up_and_cosine(optimizer: Optimizer, steps: int) -> LRScheduler:
     warm_up = max(1, round(_WARM_UP * steps))
     rising = LinearLR(optimizer, start_factor=1 / warm_up, total_iters=max(1, warm_up - 1))
     return ChainedScheduler([rising, CosineAnnealingLR(optimizer, steps)])
+
+
+@contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """Softmax makes many, and a CPU is slow on them. The setting holds for the whole thread."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _optimizer(head: nn.Module, backbone: nn.Module | None, rate: float) -> Optimizer:
