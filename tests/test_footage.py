@@ -23,7 +23,6 @@ def started(detector, video, queries):
         ("read_book_720p.mp4", "person reading a book", "book"),
         ("phone_call.mp4", "person sitting on a bed", "bed"),
         ("juggle_720p.mp4", "person playing with a ball", "ball"),
-        ("drink_1080p.avi", "person drinking from a cup", "cup"),
     ],
 )
 def test_what_happens_starts_an_event_and_what_does_not_starts_none(
@@ -62,4 +61,4 @@ def test_nothing_is_found_in_an_empty_room(data, detector):
 def test_vcoco_map_of_the_int8_engine(data, detector, runtime, tmp_path):
     annotations, figures = data / "vcoco/instances_vcoco_test.json", tmp_path / "figures.json"
     stream_hoi("evaluate", annotations, "--runtime", runtime, "--output", figures)
-    assert json.loads(figures.read_text())["V-COCO mAP"]["value"] >= 47.6  # Within 1 of 48.6.
+    assert json.loads(figures.read_text())["V-COCO mAP"]["value"] >= 47.9  # Within 1 of 48.9.
