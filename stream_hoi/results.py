@@ -168,6 +168,11 @@ class LoggedEvent:
         """Its query's short form: `verb:object`, or `actor:action`."""
         return short_form(self.actor, self.verb, self.object)
 
+    @property
+    def duration(self) -> float | None:
+        """In seconds. None for a start."""
+        return None if self.ended is None else round(self.ended - self.started, 3)
+
     def to_json(self) -> str:
         return json.dumps(asdict(self))
 

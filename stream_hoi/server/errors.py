@@ -4,7 +4,7 @@ from stream_hoi.errors import InputError, StreamHoiError
 
 
 class NotFound(InputError):
-    """There is no such camera or snapshot."""
+    """There is no such camera, event, snapshot, clip or mark."""
 
 
 class LimitExceeded(StreamHoiError):

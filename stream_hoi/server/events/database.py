@@ -14,6 +14,12 @@ from stream_hoi.server.data_folder import set_aside
 
 T = TypeVar("T")
 
+LISTED = "(type = 'end' OR seen IS NOT NULL)"
+"""The one row that stands for each event: its end, or its start while it is open."""
+
+_FILL_QUERY = """UPDATE events
+SET query = CASE object WHEN '' THEN actor || ':' || verb ELSE verb || ':' || object END"""
+
 MIGRATIONS: list[tuple[str, ...]] = [
     (
         """CREATE TABLE events (
@@ -25,7 +31,7 @@ MIGRATIONS: list[tuple[str, ...]] = [
             score REAL NOT NULL,
             started REAL NOT NULL,
             ended REAL,
-            words TEXT NOT NULL,  -- what a search matches
+            words TEXT NOT NULL,  -- unused from format 4 on
             seen REAL,            -- while a start is open: when the server last knew it to be
             link TEXT             -- the same event's id in Frigate, until it is ended there
         )""",
@@ -41,6 +47,16 @@ MIGRATIONS: list[tuple[str, ...]] = [
         "CREATE INDEX open_in_frigate ON events (id) WHERE link IS NOT NULL",
     ),
     ("ALTER TABLE events ADD COLUMN query TEXT NOT NULL DEFAULT ''",),
+    (
+        f"{_FILL_QUERY} WHERE query = ''",
+        f"""CREATE TRIGGER salvaged_query AFTER INSERT ON events WHEN new.query = ''
+            BEGIN {_FILL_QUERY} WHERE id = new.id; END""",
+        f"""CREATE INDEX listed_by_time
+            ON events (started, start_id, ended, type, seen) WHERE {LISTED}""",
+        f"""CREATE INDEX listed_by_query
+            ON events (camera, query, started, start_id, ended, type, seen) WHERE {LISTED}""",
+        "CREATE INDEX by_duration ON events (ended - started) WHERE type = 'end'",
+    ),
 ]
 """Entry n takes a file from format n to n + 1, and a new file is in format 0. Only append.
 

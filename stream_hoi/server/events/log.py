@@ -6,11 +6,18 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from stream_hoi import english
 from stream_hoi.results import LoggedEvent
 from stream_hoi.server.config import Retention
 from stream_hoi.server.data_folder import EVENTS_FILE
-from stream_hoi.server.events.database import Database
+from stream_hoi.server.errors import NotFound
+from stream_hoi.server.events.database import LISTED, Database
+from stream_hoi.server.events.history import (
+    EventFilter,
+    Page,
+    cursor_after,
+    selection,
+    stored_cameras,
+)
 
 _FIELDS = [field.name for field in fields(LoggedEvent) if field.name != "stored"]
 """Each is a column, so a new field takes a migration and nothing else."""
@@ -21,11 +28,10 @@ _BYTES_IN_USE = """
 SELECT (page_count - freelist_count) * page_size
 FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 """
-_QUERY = """
-coalesce(nullif(query, ''), CASE object WHEN '' THEN actor || ':' || verb
-                                        ELSE verb || ':' || object END)
-"""  # As `LoggedEvent.query`, for the rows that were stored without one.
 _PRUNED_AT_ONCE = 200
+
+MAX_ID = 2**62
+"""Above any id, and within SQLite's integers."""
 
 
 class EventLog:
@@ -48,9 +54,8 @@ class EventLog:
         self, event: LoggedEvent, snapshot: bytes | None = None, from_upload: bool = False
     ) -> LoggedEvent:
         """Store a start or an end, and return it with its id."""
-        words = _words(f"{event.actor} {event.verb} {event.object} {event.query}")
         row = {name: getattr(event, name) for name in _FIELDS}
-        row |= {"id": None, "words": f" {' '.join(words)} ", "from_upload": from_upload}
+        row |= {"id": None, "words": "", "from_upload": from_upload}
 
         def insert(db: sqlite3.Connection) -> int:
             into = f"INTO events ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
@@ -102,17 +107,32 @@ class EventLog:
 
         `phrase` is words that an event must all hold, and `query` is its query's exact text.
         """
-        tests: dict[str, object] = {
-            "camera = ?": camera or None,
-            f"{_QUERY} = ?": query or None,
-            "started <= ?": until,
-            "coalesce(ended, 1e99) >= ?": since,
-        }
-        given = [(test, value) for test, value in tests.items() if value is not None]
-        given += [("instr(words, ?)", f" {word} ") for word in _words(phrase)]
-        where = " AND ".join(["(type = 'end' OR seen IS NOT NULL)", *(test for test, _ in given)])
-        select = f"{_SELECT} WHERE {where} ORDER BY started DESC LIMIT ?"
-        return self._events(select, *(value for _, value in given), limit)
+        return self._listed(EventFilter(camera, phrase, since, until, query), limit)
+
+    def page(self, wanted: EventFilter, limit: int = 100, cursor: str = "") -> Page:
+        """The first page of the events that pass a filter, or the one that a cursor names."""
+        found = self._listed(wanted, limit + 1, cursor)
+        following = cursor_after(found[limit - 1]) if len(found) > limit else ""
+        return Page(found[:limit], self.count(wanted), following)
+
+    def count(self, wanted: EventFilter) -> int:
+        def counted(db: sqlite3.Connection) -> int:
+            rows, values = selection(db, wanted)
+            return db.execute(f"SELECT count(*) {rows}", values).fetchone()[0]
+
+        return self.database.transaction(counted)
+
+    def cameras(self) -> list[str]:
+        """The names of those that have stored events, removed ones too."""
+        return self.database.transaction(stored_cameras)
+
+    def event(self, number: int) -> LoggedEvent:
+        """The event with this start or end: its end, or its start while it is open."""
+        start = "(SELECT start_id FROM events WHERE id = ?1)"
+        where = f"{LISTED} AND (id = ?1 OR start_id = nullif({start}, 0))"
+        if found := self._events(f"{_SELECT} WHERE {where}", min(number, MAX_ID)):
+            return found[0]
+        raise NotFound(f"There is no event {number}. It may have been pruned.")
 
     def snapshot(self, start_id: int) -> bytes | None:
         rows = self._rows("SELECT jpeg FROM snapshots WHERE id = ?", start_id)
@@ -158,6 +178,15 @@ class EventLog:
     def close(self) -> None:
         self.database.close()
 
+    def _listed(self, wanted: EventFilter, limit: int, cursor: str = "") -> list[LoggedEvent]:
+        def newest(db: sqlite3.Connection) -> list[Any]:
+            rows, values = selection(db, wanted, cursor)
+            order = "ORDER BY started DESC, start_id DESC"
+            select = f"{_SELECT} WHERE id IN (SELECT id {rows} {order} LIMIT ?) {order}"
+            return db.execute(select, [*values, limit]).fetchall()
+
+        return list(map(_event, self.database.transaction(newest)))
+
     def _rows(self, select: str, *values: object) -> list[Any]:
         return self.database.transaction(lambda db: db.execute(select, values).fetchall())
 
@@ -167,10 +196,3 @@ class EventLog:
 
 def _event(row: Any) -> LoggedEvent:
     return LoggedEvent(**dict(zip(_FIELDS, row, strict=True)))
-
-
-def _words(phrase: str) -> list[str]:
-    """The words that a search matches. `A man riding bikes` and `person ride bike` are alike."""
-    words = set(english.words_of(phrase)) - english.DETERMINERS - english.AUXILIARIES
-    plain = (english.singular(english.infinitive(word)) for word in words)
-    return sorted("person" if word in english.PEOPLE else word for word in plain)
