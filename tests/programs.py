@@ -128,10 +128,10 @@ class FakeJob:
     cancel = stop
 
 
-def fake_app(folder, **settings):
+def fake_app(folder, defaults=None, **settings):
     """A server's parts on a FakeBackend, for a `with` block."""
     config = Config.checked({"port": 0, "data": folder, **settings}, "Test")
-    return closing(App(config, Options(), FakeBackend))
+    return closing(App(config, defaults or Options(), FakeBackend))
 
 
 @contextmanager

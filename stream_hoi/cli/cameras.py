@@ -1,5 +1,6 @@
 """`stream-hoi cameras`: the cameras of a running server."""
 
+import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -11,7 +12,9 @@ if TYPE_CHECKING:
     from stream_hoi import Client
     from stream_hoi.v1.detection_pb2 import Camera
 
-cameras = common.new_app("List, add, change and remove the cameras of a running server.")
+cameras = common.new_app("List, add, change, reset and remove the cameras of a running server.")
+
+_UNNAMED = "zone"  # What the corners of --zone are stored as.
 
 DurationOption = Annotated[
     float | None, Option(help="Seconds that the queries given here must last to be an event.")
@@ -20,7 +23,8 @@ ZoneOption = Annotated[
     str | None,
     Option(
         metavar="'X,Y X,Y X,Y...'",
-        help="Where the queries given here apply, in fractions of the frame.",
+        help="Where the queries given here apply: corners in fractions of the frame, or the name "
+        "of one of the camera's zones.",
     ),
 ]
 
@@ -64,7 +68,7 @@ def add(
             raise InputError(
                 f"There is already a camera named {shown(name)}. Use 'cameras change'."
             )
-        asked = _asked(query, action, min_duration, zone)
+        asked = _asked(query, action, min_duration, zone, {})
         _show(client.set_camera(name, url=url, fps=fps, threshold=threshold, **asked))
 
 
@@ -84,14 +88,23 @@ def change(
     from stream_hoi import Client
     from stream_hoi.settings import shown
 
-    asked = _asked(query, action, min_duration, zone)
-    given = {"fps": fps, "threshold": threshold, "url": url} | asked
     with Client(server) as client:
         if (kept := _settings(client, name)) is None:
             raise InputError(f"No camera is named {shown(name)!r}. See 'stream-hoi cameras list'.")
+        asked = _asked(query, action, min_duration, zone, kept["zones"])
+        given = {"fps": fps, "threshold": threshold, "url": url} | asked
         _show(
             client.set_camera(name, **kept | {key: v for key, v in given.items() if v is not None})
         )
+
+
+@cameras.command()
+def reset(name: str, server: common.ServerOption = common.LOCAL_SERVER) -> None:
+    """Undo every change to a camera of the configuration or of --camera, or its removal."""
+    from stream_hoi import Client
+
+    with Client(server) as client:
+        _show(client.reset_camera(name))
 
 
 @cameras.command()
@@ -105,7 +118,11 @@ def remove(name: str, server: common.ServerOption = common.LOCAL_SERVER) -> None
 
 def _show(camera: "Camera") -> None:
     def limits(settings: Any, *names: str) -> str:
-        return "".join(f", {n} {getattr(settings, n)}" for n in names if settings.HasField(n))
+        return "".join(f", {n} {getattr(settings, n):g}" for n in names if settings.HasField(n))
+
+    def corners(zone: str) -> str:
+        points = settings.zones[zone].points
+        return " ".join(f"{x:g},{y:g}" for x, y in zip(points[::2], points[1::2], strict=True))
 
     settings = camera.settings
     print(f"{settings.name}  {settings.url}{limits(settings, 'fps', 'threshold')}")
@@ -116,9 +133,14 @@ def _show(camera: "Camera") -> None:
     meanings = {each.query: each.meaning for each in camera.explanations}
     for each in settings.queries:
         text = each.query or each.action
-        print(f"  {text}{limits(each, 'threshold', 'min_duration', 'zone')}")
+        where = corners(each.zone) if each.zone == _UNNAMED else each.zone
+        print(f"  {text}{limits(each, 'threshold', 'min_duration')}{where and f', zone {where}'}")
         if text in meanings:
             print(f"    means: {meanings[text]}")
+    if not settings.queries:
+        print("  No phrases" if settings.no_defaults else "  The server's phrases")
+    for name in sorted(set(settings.zones) - {_UNNAMED}):
+        print(f"  Zone {name}: {corners(name)}")
 
 
 def _settings(client: "Client", name: str) -> dict[str, Any] | None:
@@ -129,17 +151,33 @@ def _settings(client: "Client", name: str) -> dict[str, Any] | None:
 
 
 def _asked(
-    query: list[str] | None, action: list[str] | None, min_duration: float | None, zone: str | None
+    query: list[str] | None,
+    action: list[str] | None,
+    min_duration: float | None,
+    zone: str | None,
+    zones: dict[str, Any],
 ) -> dict[str, Any]:
-    rule = {"min_duration": min_duration, "zone": zone and "zone"}
-    rule = {key: value for key, value in rule.items() if value is not None}
+    """The settings that the options stand for. Of the camera's `zones`, the named ones are kept."""
     asked = [
         *({"query": text} for text in query or ()),
         *({"action": text} for text in action or ()),
     ]
-    if rule and not asked:
+    if not asked:
+        if zone or min_duration is not None:
+            raise InputError(
+                "--zone and --min-duration apply to the --query or --action given with them."
+            )
+        return {}
+    rule: dict[str, Any] = {} if min_duration is None else {"min_duration": min_duration}
+    zones = {name: corners for name, corners in zones.items() if name != _UNNAMED or name == zone}
+    if zone in zones:
+        rule["zone"] = zone
+    elif zone and "," in zone:
+        rule["zone"] = _UNNAMED
+        zones[_UNNAMED] = [point.split(",") for point in re.sub(r"\s*,\s*", ",", zone).split()]
+    elif zone:
         raise InputError(
-            "--zone and --min-duration apply to the --query or --action given with them."
+            f"The camera has no zone named {zone!r}. Give one of its own, or corners such as "
+            "'0,0.5 1,0.5 1,1 0,1'."
         )
-    zones = {"zone": [point.split(",") for point in zone.split()]} if zone else {}
-    return {"queries": [each | rule for each in asked], "zones": zones} if asked else {}
+    return {"queries": [each | rule for each in asked], "zones": zones, "no_defaults": False}

@@ -11,6 +11,7 @@ from stream_hoi.pipeline.actors import relate, require_actions
 from stream_hoi.pipeline.candidates import Candidates, rank
 from stream_hoi.pipeline.events import HOLD, EventDetector, Key
 from stream_hoi.pipeline.masks import segment
+from stream_hoi.pipeline.readings import Reading, read_scores
 from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.pipeline.stages.base import Actor, FrameState
 from stream_hoi.pipeline.tracking import Tracker
@@ -23,6 +24,8 @@ class PostProcessor:
 
     def __init__(self, source: str, first_id: int = 1) -> None:
         """`first_id` is that of its first event."""
+        self.readings: dict[str, Reading] = {}
+        """Of the latest frame."""
         self._source = source
         self._setup: StreamSetup | None = None
         self._floor = 0.0
@@ -41,6 +44,7 @@ class PostProcessor:
             labels = require_actions(setup.engine.manifest.config).labels
             related = relate(state.actor_detections, labels, setup.options.relationships)
             result = replace(result, relationships=tuple(related))
+        self.readings = read_scores(state, scores, self._floor)
         events = self._events.update(result.time, scores, setup.trigger)
         return replace(result, events=(*ended, *events))
 

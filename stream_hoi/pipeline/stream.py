@@ -8,6 +8,7 @@ from time import monotonic
 from stream_hoi.channel import Channel
 from stream_hoi.pipeline.analysis import FrameJob, StageChain
 from stream_hoi.pipeline.postprocessor import PostProcessor
+from stream_hoi.pipeline.readings import Reading
 from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.results import FrameResult
 from stream_hoi.video.frame import Frame
@@ -64,6 +65,11 @@ class Stream:
     def __iter__(self) -> Iterator[AnalysedFrame]:
         """Results in order. Ends with the source, or raises what went wrong with it."""
         return iter(self._results)
+
+    @property
+    def readings(self) -> dict[str, Reading]:
+        """Each query's best score in the latest frame that was analysed."""
+        return self._postprocessor.readings
 
     def stop(self) -> None:
         """Read no more. Iterating still gives what is pending and the ends of open events."""

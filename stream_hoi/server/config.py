@@ -13,13 +13,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr,
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.options import MIN_DURATION, Options, Rule
 from stream_hoi.queries import MAX_QUERIES, Query
-from stream_hoi.results import Explanation
 from stream_hoi.settings import Settings, Versioned, shown
 
 DEFAULT_HOST, DEFAULT_PORT, DEFAULT_WEB_PORT = "127.0.0.1", 50051, 8051
 MAX_NAME_LENGTH = 100
+_NAME_RULE = f"a name is 1 to {MAX_NAME_LENGTH} printable characters, with no space around"
 
-# No queries would mean the whole vocabulary. So a camera that has lost all of its own to refusals
+# No queries would mean the whole vocabulary. So a camera that is to look for none
 # is given one whose zone is outside the picture.
 _NOTHING = {Query("hold", "cup"): Rule(zone=((-3, -3), (-2, -3), (-2, -2)))}
 
@@ -28,11 +28,16 @@ def is_name(text: str) -> bool:
     return 0 < len(text) <= MAX_NAME_LENGTH and text.isprintable() and text == text.strip()
 
 
+def check_name(text: str, what: str) -> None:
+    if not text.strip():
+        raise InputError(f"Give the {what} a name.")
+    if not is_name(text):
+        raise InputError(f"That {what} cannot be named so: {_NAME_RULE}.")
+
+
 def _name(text: str) -> str:
     if not is_name(text):
-        raise ValueError(
-            f"a name is 1 to {MAX_NAME_LENGTH} printable characters, with no space around"
-        )
+        raise ValueError(_NAME_RULE)
     return text
 
 
@@ -81,6 +86,7 @@ def _header_value(value: SecretStr) -> SecretStr:
 
 Name = Annotated[str, AfterValidator(_name)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Duration = Annotated[float, Field(ge=0, le=86_400)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 RemotePort = Annotated[int, Field(ge=1, le=65535)]
 Host = Annotated[str, AfterValidator(_host)]
@@ -98,7 +104,7 @@ class QuerySettings(Settings):
     query: str | None = None
     action: str | None = None
     threshold: Fraction | None = None
-    min_duration: float = Field(default=MIN_DURATION, ge=0, le=86_400)
+    min_duration: Duration = MIN_DURATION
     zone: str | None = None
 
     @property
@@ -138,20 +144,31 @@ class CameraSettings(Settings):
     fps: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     threshold: Fraction | None = None
     zones: dict[Name, Polygon] = Field(default_factory=dict, max_length=100)
+    no_defaults: bool = False
+    """Look for nothing but `queries`, even if there are none or all are actions."""
 
     @property
-    def lost_all_queries(self) -> bool:
-        """Whether it has phrases other than `action`s, and every one of them is refused."""
-        refusals = [each.refusal for each in self.queries if not each.action]
-        return bool(refusals) and all(refusals)
-
-    def explanations(self) -> tuple[Explanation, ...]:
-        return tuple(Explanation.of(each.parsed) for each in self.queries if not each.refusal)
+    def uses_defaults(self) -> bool:
+        """Whether it looks for what the server does."""
+        return not self.queries and not self.no_defaults
 
     @property
-    def problem(self) -> str:
-        """Why some of its phrases are not watched."""
-        return " ".join(f"Not watched: {each.refusal}" for each in self.queries if each.refusal)
+    def uses_vocabulary(self) -> bool:
+        """Whether it looks for the model's phrases, unless it is given the server's."""
+        return not self.no_defaults and all(each.action for each in self.queries)
+
+    def has_only_actions(self, refused: Container[str] = ()) -> bool:
+        """Whether it looks for no phrase other than `action`s, not even the model's."""
+        phrases = (each for each in self.queries if not each.action)
+        return not self.uses_vocabulary and all(p.refusal or p.text in refused for p in phrases)
+
+    def with_defaults(self, defaults: Options) -> Self:
+        """With the server's queries and actions as its own, if it looks for those."""
+        if not self.uses_defaults:
+            return self
+        queries = [QuerySettings(query=query.text) for query in defaults.queries]
+        queries += [QuerySettings(action=query.text) for query in defaults.actions]
+        return self.model_copy(update={"queries": tuple(queries)})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -161,14 +178,7 @@ class CameraSettings(Settings):
             raise ValueError("it already has that query")
         return self
 
-    def first_refusal(self, excused: Container[str] = ()) -> str:
-        """The key and the fault of a phrase that is refused, unless its text is `excused`."""
-        for number, each in enumerate(self.queries):
-            if each.refusal and each.text not in excused:
-                return f"queries.{number}: {each.refusal}"
-        return ""
-
-    def options(self, defaults: Options) -> Options:
+    def options(self, defaults: Options, refused: Container[str] = ()) -> Options:
         """The server's `defaults`, as far as these settings leave them, without refused phrases."""
         threshold = defaults.threshold if self.threshold is None else self.threshold
         options = replace(defaults, fps=self.fps or defaults.fps, threshold=threshold)
@@ -177,15 +187,15 @@ class CameraSettings(Settings):
                 each.threshold, each.min_duration, self.zones.get(each.zone or "", ())
             )
             for each in self.queries
-            if not each.refusal
+            if not each.refusal and each.text not in refused
         }
-        if not self.queries:
+        if self.uses_defaults:
             return options
-        if self.lost_all_queries:
+        if self.has_only_actions(refused):
             rules |= _NOTHING
         queries = tuple(query for query in rules if not query.is_class)
         actions = tuple(query for query in rules if query.is_class)
-        masks = options.masks and bool(actions)
+        masks = options.masks and any(query.is_action for query in rules)
         return replace(options, queries=queries, actions=actions, masks=masks, rules=rules)
 
 
@@ -253,12 +263,10 @@ class Config(Versioned):
         return config.model_copy(update=paths)
 
     @model_validator(mode="after")
-    def _cameras_are_usable(self) -> Self:
+    def _cameras_have_urls(self) -> Self:
         for name, camera in self.all_cameras().items():
             if not camera.url:
                 raise ValueError(f"cameras.{shown(name)}.url: Field required")
-            if refusal := camera.first_refusal():
-                raise ValueError(f"cameras.{shown(name)}.{refusal}")
         return self
 
     def all_cameras(self) -> dict[str, CameraSettings]:

@@ -292,7 +292,7 @@ class Camera(_message.Message):
     def __init__(self, settings: _Optional[_Union[CameraSettings, _Mapping]] = ..., connected: _Optional[bool] = ..., problem: _Optional[str] = ..., frames: _Optional[int] = ..., dropped: _Optional[int] = ..., damaged: _Optional[int] = ..., reconnects: _Optional[int] = ..., delay: _Optional[float] = ..., explanations: _Optional[_Iterable[_Union[Explanation, _Mapping]]] = ...) -> None: ...
 
 class CameraSettings(_message.Message):
-    __slots__ = ("name", "url", "queries", "fps", "threshold", "zones")
+    __slots__ = ("name", "url", "queries", "fps", "threshold", "zones", "no_defaults")
     class ZonesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -306,13 +306,15 @@ class CameraSettings(_message.Message):
     FPS_FIELD_NUMBER: _ClassVar[int]
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     ZONES_FIELD_NUMBER: _ClassVar[int]
+    NO_DEFAULTS_FIELD_NUMBER: _ClassVar[int]
     name: str
     url: str
     queries: _containers.RepeatedCompositeFieldContainer[QuerySettings]
     fps: float
     threshold: float
     zones: _containers.MessageMap[str, Zone]
-    def __init__(self, name: _Optional[str] = ..., url: _Optional[str] = ..., queries: _Optional[_Iterable[_Union[QuerySettings, _Mapping]]] = ..., fps: _Optional[float] = ..., threshold: _Optional[float] = ..., zones: _Optional[_Mapping[str, Zone]] = ...) -> None: ...
+    no_defaults: bool
+    def __init__(self, name: _Optional[str] = ..., url: _Optional[str] = ..., queries: _Optional[_Iterable[_Union[QuerySettings, _Mapping]]] = ..., fps: _Optional[float] = ..., threshold: _Optional[float] = ..., zones: _Optional[_Mapping[str, Zone]] = ..., no_defaults: _Optional[bool] = ...) -> None: ...
 
 class QuerySettings(_message.Message):
     __slots__ = ("query", "action", "threshold", "min_duration", "zone")

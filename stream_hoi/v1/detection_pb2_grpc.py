@@ -59,6 +59,11 @@ class DetectionStub:
                 request_serializer=stream__hoi_dot_v1_dot_detection__pb2.CameraName.SerializeToString,
                 response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Done.FromString,
                 _registered_method=True)
+        self.ResetCamera = channel.unary_unary(
+                '/stream_hoi.v1.Detection/ResetCamera',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.CameraName.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Camera.FromString,
+                _registered_method=True)
         self.WatchEvents = channel.unary_stream(
                 '/stream_hoi.v1.Detection/WatchEvents',
                 request_serializer=stream__hoi_dot_v1_dot_detection__pb2.WatchRequest.SerializeToString,
@@ -119,6 +124,13 @@ class DetectionServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ResetCamera(self, request, context):
+        """Undo every change to a camera of the configuration or of --camera, or its removal.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def WatchEvents(self, request, context):
         """Receive the events of all cameras as they are stored, or resume after one.
         """
@@ -173,6 +185,11 @@ def add_DetectionServicer_to_server(servicer, server):
                     servicer.RemoveCamera,
                     request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.CameraName.FromString,
                     response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Done.SerializeToString,
+            ),
+            'ResetCamera': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResetCamera,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.CameraName.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Camera.SerializeToString,
             ),
             'WatchEvents': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchEvents,
@@ -330,6 +347,33 @@ class Detection:
             '/stream_hoi.v1.Detection/RemoveCamera',
             stream__hoi_dot_v1_dot_detection__pb2.CameraName.SerializeToString,
             stream__hoi_dot_v1_dot_detection__pb2.Done.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ResetCamera(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/ResetCamera',
+            stream__hoi_dot_v1_dot_detection__pb2.CameraName.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.Camera.FromString,
             options,
             channel_credentials,
             insecure,

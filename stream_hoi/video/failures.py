@@ -33,7 +33,10 @@ def _cause(error: av.FFmpegError | InputError, url: Url | None) -> str:
     if isinstance(error, av.error.ExitError):
         return "it sent nothing in time"
     if isinstance(error, av.error.HTTPUnauthorizedError):
-        return "it refused the login. In the URL, write a password's % as %25 and its / as %2F"
+        cause = "it refused the login. Check the user name and the password"
+        if url and not url.login:
+            return f"{cause}, which go in the URL as {url.scheme}://user:password@host"
+        return cause
     if isinstance(error, av.error.InvalidDataError):
         if url and url.scheme in ("rtsp", "rtsps"):  # FFmpeg has one error for both.
             return "it sent nothing in time, or nothing that is RTSP video"

@@ -159,8 +159,7 @@ def test_a_library_s_error_about_a_camera_does_not_show_its_url(engine, monkeypa
 
 
 def test_a_start_that_fails_leaves_no_camera_running(engine, clip):
-    bad = {"url": str(clip), "queries": [{"action": "yeti:run"}]}
-    cameras = {"good": {"url": str(clip)}, "bad": bad}
+    cameras = {"good": {"url": str(clip)}, "bad": {"url": "rtsp://"}}
     before = set(threading.enumerate())
     with pytest.raises(InputError, match="Camera bad"):
         App(Config(port=0, cameras=cameras), Options(), working(engine))

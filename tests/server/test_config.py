@@ -16,10 +16,6 @@ HOOK = "[[webhooks]]\nurl = 'http://127.0.0.1/hook'\n"
         ("[cameras.door]\nurl = 'rtsp://a'\nfsp = 5", "cameras.door.fsp: there is no such key"),
         ("[cameras.door]\nfps = 5", "cameras.door.url: Field required"),
         (
-            "[cameras.door]\nurl = 'rtsp://a'\nqueries = ['ride:']",
-            "cameras.door.queries.0: .* no object",
-        ),
-        (
             "[cameras.d]\nurl = 'rtsp://a'\nqueries = [{query = 'a:b', zone = 'z'}]",
             "cameras.d: .* zone 'z'",
         ),

@@ -6,7 +6,7 @@ import urllib3
 
 from programs import fake_app, on_ports, stream_hoi
 from stream_hoi import Client, InputError, Raw, ServerError
-from stream_hoi.server.cameras.store import CameraStore
+from stream_hoi.server.cameras.store import StoredCameras
 from stream_hoi.server.config import CameraSettings
 from stream_hoi.server.rpc import messages
 from stream_hoi.v1 import detection_pb2 as pb
@@ -23,9 +23,13 @@ def app(tmp_path):
         yield running
 
 
+def stored(app):
+    return StoredCameras.read(app.folder / "cameras.json").cameras
+
+
 def assert_unchanged(app):
     assert {name: camera.settings for name, camera in app.cameras.by_name.items()} == {"door": OLD}
-    assert CameraStore(app.folder).cameras == {"door": OLD}
+    assert stored(app) == {"door": OLD}
     assert [job.options.fps for job in app.backend.jobs if not job.stopped] == [1]
 
 
@@ -59,7 +63,7 @@ def test_a_change_that_cannot_be_stored_changes_nothing(app, monkeypatch, change
 def test_a_new_address_replaces_the_old_one(app):
     app.cameras.set("door", NEW)
     assert [job.stopped for job in app.backend.jobs] == [True, False]
-    assert CameraStore(app.folder).cameras == {"door": NEW}
+    assert stored(app) == {"door": NEW}
 
 
 @pytest.mark.parametrize("fps", [1e308, float("inf"), float("nan"), -1])

@@ -16,7 +16,7 @@ from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.stream import AnalysedFrame
 from stream_hoi.server.app import App
 from stream_hoi.server.backends.local import _snapshot
-from stream_hoi.server.cameras.store import CameraStore
+from stream_hoi.server.cameras.store import StoredCameras
 from stream_hoi.server.config import CameraSettings, Config
 from stream_hoi.server.events.log import EventLog
 
@@ -114,7 +114,8 @@ def test_a_stored_phrase_that_is_now_refused_is_its_camera_s_problem(tmp_path):
 
         shown = stream_hoi("cameras", "change", "door", "--fps", 1, "--server", at.grpc).stdout
         assert str(refusal.value) in shown
-        assert CameraStore(tmp_path).cameras["door"].queries[0].threshold == 0.5
+        stored = StoredCameras.read(tmp_path / "cameras.json")
+        assert stored.cameras["door"].queries[0].threshold == 0.5
         with pytest.raises(InputError, match=r"queries\.0: The query"):
             client.set_camera("yard", url=URL, queries=[MISREAD])
         assert client.set_camera("door", queries=[PLAIN]).problem == ""

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from stream_hoi.model.config import ModelConfig
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.readings import Reading
 from stream_hoi.results import FrameResult
 from stream_hoi.video.feed import Piece
 
@@ -23,6 +24,15 @@ class JobResult:
     """When the stream's time was zero, in seconds since 1970."""
     snapshots: Mapping[int, bytes] = field(default_factory=dict)
     """A JPEG for each event that starts, by its id."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """The latest result, its frame as a small JPEG, and each query's best score."""
+
+    result: FrameResult
+    jpeg: bytes
+    readings: Mapping[str, Reading]
 
 
 @dataclass(frozen=True)
@@ -65,8 +75,8 @@ class Job(Protocol):
     def change(self, options: Options) -> None:
         """Use other options from the next frame on."""
 
-    def preview(self) -> tuple[FrameResult, bytes] | None:
-        """The latest result, and its frame as a small JPEG."""
+    def preview(self) -> Preview | None:
+        """None until a frame has been analysed."""
 
     def stop(self) -> None:
         """Read no more video. Pending results still come. It does not block."""

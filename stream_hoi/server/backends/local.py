@@ -16,13 +16,14 @@ from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.scheduler import Scheduler
 from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.pipeline.stream import AnalysedFrame, Stream
-from stream_hoi.results import Event, FrameResult
+from stream_hoi.results import Event
 from stream_hoi.server.backends.base import (
     ConnectionStatus,
     EngineInfo,
     Job,
     JobResult,
     Location,
+    Preview,
     ResumePoint,
 )
 from stream_hoi.video.drawing import annotate
@@ -140,11 +141,11 @@ class _LocalJob:
     def change(self, options: Options) -> None:
         self._scheduler.change(self._stream, options)
 
-    def preview(self) -> tuple[FrameResult, bytes] | None:
+    def preview(self) -> Preview | None:
         if (latest := self._latest) is None:
             return None
         size = fitted_size(latest.frame.size, _PREVIEW_SIDE)
-        return latest.result, encode_image(latest.frame.rgb(size))
+        return Preview(latest.result, encode_image(latest.frame.rgb(size)), self._stream.readings)
 
     def stop(self) -> None:
         if self._camera:

@@ -6,15 +6,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 
 from stream_hoi.channel import Channel
 from stream_hoi.errors import StreamHoiError
-from stream_hoi.pipeline.options import Options
-from stream_hoi.queries import Query, parse_vocabulary
+from stream_hoi.queries import Query
 from stream_hoi.results import Explanation, FrameResult
 from stream_hoi.server.backends.base import Backend, JobResult, Location, ResumePoint
+from stream_hoi.server.cameras.watchlist import Watchlist
 from stream_hoi.server.config import CameraSettings
 from stream_hoi.server.events.dispatcher import EventDispatcher
 
@@ -22,7 +21,6 @@ log = logging.getLogger(__name__)
 
 _BACKLOG = 256  # Results kept for a subscriber that is not reading.
 _RESTART_WAIT = 2.0
-_parsed = lru_cache(maxsize=1)(parse_vocabulary)
 
 
 @dataclass(frozen=True)
@@ -48,13 +46,14 @@ class Camera:
     def __init__(
         self,
         name: str,
-        settings: CameraSettings,
+        watchlist: Watchlist,
         location: Location,
-        options: Options,
         backend: Backend,
         dispatcher: EventDispatcher,
     ) -> None:
-        self.name, self.settings, self.options = name, settings, options
+        self.name, self.watchlist = name, watchlist
+        self.notice = ""
+        """Which of the user's changes the configuration overrides."""
         self.explanations: tuple[Explanation, ...] = ()
         """Of its own queries and actions."""
         self.latest: JobResult | None = None
@@ -62,16 +61,24 @@ class Camera:
         self._frames, self._highest_id, self._fault = 0, 0, ""
         self._subscribers: set[Channel[FrameResult]] = set()
         self._stopped, self._changing = threading.Event(), threading.Lock()
-        self.job = backend.open_camera(name, location, options, ResumePoint())
+        self.job = backend.open_camera(name, location, watchlist.options, ResumePoint())
         self._explain()
         self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
         self._thread.start()
 
     @property
+    def settings(self) -> CameraSettings:
+        return self.watchlist.settings
+
+    @property
+    def fault(self) -> str:
+        """Why its picture is not coming."""
+        return self._fault or self.job.status.problem
+
+    @property
     def health(self) -> CameraHealth:
-        status, last = self.job.status, self.latest and self.latest.result
-        fault = self._fault or status.problem
-        problem = f"{fault} {self.settings.problem}".strip()
+        status, last, fault = self.job.status, self.latest and self.latest.result, self.fault
+        problem = " ".join(filter(None, [fault, self.watchlist.problem, self.notice]))
         dropped, delay = (last.dropped, last.delay) if last else (0, 0.0)
         counts = self._frames, dropped, status.damaged, status.reconnects
         return CameraHealth(not fault, problem, *counts, delay)
@@ -84,16 +91,13 @@ class Camera:
     @property
     def queries(self) -> tuple[Query, ...]:
         """All that it looks for, actions included."""
-        if self.settings.lost_all_queries:
-            return self.options.actions
-        asked = self.options.queries or _parsed(self._backend.engine.model.vocabulary)
-        return (*asked, *self.options.actions)
+        return self.watchlist.queries(self._backend.engine.model.vocabulary)
 
-    def change(self, settings: CameraSettings, options: Options) -> None:
+    def change(self, watchlist: Watchlist) -> None:
         """Change anything but the URL, without losing the connection."""
         with self._changing:
-            self.job.change(options)
-            self.settings, self.options = settings, options
+            self.job.change(watchlist.options)
+            self.watchlist = watchlist
             self._explain()
 
     @contextmanager
@@ -117,7 +121,7 @@ class Camera:
             self._thread.join(0.1)
 
     def _explain(self) -> None:
-        known, self.explanations = set(self.explanations), self.settings.explanations()
+        known, self.explanations = set(self.explanations), self.watchlist.explanations
         for explanation in self.explanations:
             if explanation not in known:
                 log.info("%s: %s", self.name, explanation)
@@ -144,7 +148,7 @@ class Camera:
         try:
             with self._changing:
                 self.job = self._backend.open_camera(
-                    self.name, self._location, self.options, resume
+                    self.name, self._location, self.watchlist.options, resume
                 )
         except (StreamHoiError, OSError) as error:
             self._set_fault(error)

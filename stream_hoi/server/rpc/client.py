@@ -105,6 +105,10 @@ class Client(RemoteDetector):
     def remove_camera(self, name: str) -> None:
         self._call(self._stub.RemoveCamera, pb.CameraName(camera=name))
 
+    def reset_camera(self, name: str) -> pb.Camera:
+        """Undo every change to a camera of the configuration or of `--camera`, or its removal."""
+        return self._call(self._stub.ResetCamera, pb.CameraName(camera=name))
+
     def watch(self, after: int | None = None) -> Generator[LoggedEvent, None, None]:
         """Every camera's events as they come, beginning with the stored ones `after` an id."""
         return self._stream(

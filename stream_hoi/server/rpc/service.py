@@ -130,6 +130,11 @@ class DetectionService(DetectionServicer):
             await self._in_thread(self._app.cameras.remove, request.camera)
         return pb.Done()
 
+    async def ResetCamera(self, request: pb.CameraName, context: ServicerContext) -> pb.Camera:
+        async with _statuses(context):
+            camera = await self._in_thread(self._app.cameras.reset, request.camera)
+            return messages.camera_message(camera)
+
     async def WatchEvents(
         self, request: pb.WatchRequest, context: ServicerContext
     ) -> AsyncIterator[pb.LoggedEvent]:

@@ -19,7 +19,6 @@ from stream_hoi.server.cameras.camera import Camera
 from stream_hoi.server.config import CameraSettings
 from stream_hoi.server.errors import LimitExceeded, NotFound
 from stream_hoi.server.web import metrics
-from stream_hoi.settings import shown
 from stream_hoi.video.location import without_secrets
 
 MAX_UPLOAD_BYTES = 2 << 30
@@ -128,8 +127,9 @@ class _Handlers:
         is_new = camera.latest and str(camera.latest.result.frame) != request.query.get("has")
         if not is_new or not (preview := await asyncio.to_thread(camera.job.preview)):
             return web.Response(status=204)
-        result, jpeg = preview
-        return web.json_response({"jpeg": b64encode(jpeg).decode(), **asdict(result)})
+        return web.json_response(
+            {"jpeg": b64encode(preview.jpeg).decode(), **asdict(preview.result)}
+        )
 
     async def set_camera(self, request: web.Request) -> web.Response:
         try:
@@ -154,15 +154,14 @@ class _Handlers:
             raise InputError(
                 f"A video must state its length, of 1 byte to {MAX_UPLOAD_BYTES >> 30} GiB."
             )
-        if name in cameras.by_name:
-            raise InputError(f"There is already a camera named {shown(name)}.")
+        cameras.check_new(name)
         cameras.uploads.mkdir(mode=0o700, exist_ok=True)
         file = cameras.uploads / uuid4().hex
         try:
             with file.open("wb") as sink:
                 async for chunk in request.content.iter_chunked(1 << 20):
                     await asyncio.to_thread(sink.write, chunk)
-            camera = await asyncio.to_thread(cameras.set, name, CameraSettings(), upload=file)
+            camera = await asyncio.to_thread(cameras.add_upload, name, file)
         except BaseException:
             file.unlink(missing_ok=True)
             raise

@@ -10,8 +10,8 @@ from itertools import count
 from stream_hoi.channel import Channel
 from stream_hoi.cluster.worker import WorkerHandle, WorkerLost
 from stream_hoi.pipeline.options import Options
-from stream_hoi.results import Event, FrameResult
-from stream_hoi.server.backends.base import ConnectionStatus, JobResult
+from stream_hoi.results import Event
+from stream_hoi.server.backends.base import ConnectionStatus, JobResult, Preview
 from stream_hoi.server.backends.ray.worker import MAX_UNREAD, EndOfStream, JobService, PollResponse
 from stream_hoi.video.feed import Piece
 
@@ -100,7 +100,7 @@ class RemoteJob:
         with suppress(WorkerLost):  # Its reader is told.
             self.worker.run(JobService.change, self.id, options)
 
-    def preview(self) -> tuple[FrameResult, bytes] | None:
+    def preview(self) -> Preview | None:
         with suppress(WorkerLost):
             return self.worker.run(JobService.preview, self.id)
         return None

@@ -14,12 +14,12 @@ from typing import IO
 from stream_hoi.channel import Channel
 from stream_hoi.errors import EngineError, StreamHoiError
 from stream_hoi.pipeline.options import Options
-from stream_hoi.results import FrameResult
 from stream_hoi.server.backends.base import (
     ConnectionStatus,
     EngineInfo,
     Job,
     JobResult,
+    Preview,
     ResumePoint,
 )
 from stream_hoi.server.backends.local import EngineLoader, LocalBackend
@@ -122,7 +122,7 @@ class JobService:
         if running := self._jobs.get(job_id):
             running.job.change(options)
 
-    def preview(self, job_id: int) -> tuple[FrameResult, bytes] | None:
+    def preview(self, job_id: int) -> Preview | None:
         running = self._jobs.get(job_id)
         return running.job.preview() if running else None
 
