@@ -10,6 +10,7 @@ from stream_hoi.pipeline.stages.actions import ActionStage
 from stream_hoi.pipeline.stages.base import FrameState, Stage, Trackers
 from stream_hoi.pipeline.stages.detection import DetectionStage
 from stream_hoi.pipeline.stages.looks import LookStage
+from stream_hoi.pipeline.stages.marks import MarkStage
 from stream_hoi.pipeline.stages.tracking import TrackingStage
 from stream_hoi.pipeline.stages.verification import VerificationStage
 from stream_hoi.video.feed import Raw
@@ -21,6 +22,7 @@ STAGES: tuple[type[Stage], ...] = (
     TrackingStage,
     LookStage,
     VerificationStage,
+    MarkStage,
 )
 """A frame's way, in order."""
 

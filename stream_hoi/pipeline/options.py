@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -9,6 +10,9 @@ import numpy as np
 from stream_hoi.errors import InputError
 from stream_hoi.queries import Query
 from stream_hoi.results import MAX_CANDIDATES, Box
+
+if TYPE_CHECKING:
+    from stream_hoi.pipeline.marks import Correction
 
 MIN_DURATION = 0.3
 MAX_FPS = 1_000_000
@@ -48,6 +52,8 @@ class Options:
     relationships: int = 0
     """How many of each frame's best relationships between any two objects to report."""
     rules: Mapping[Query, Rule] = field(default_factory=dict)
+    marks: Mapping[str, "Correction"] = field(default_factory=dict)
+    """What has been learnt from marks, by each phrase's `meaning`. It is read at every frame."""
 
     def __post_init__(self) -> None:
         if self.masks and not (self.actions or any(query.is_action for query in self.queries)):

@@ -8,12 +8,13 @@ import numpy as np
 
 from stream_hoi.boxes import as_box
 from stream_hoi.pipeline.actors import relate, require_actions
-from stream_hoi.pipeline.candidates import Candidates, rank
+from stream_hoi.pipeline.candidates import Candidates
 from stream_hoi.pipeline.events import HOLD, EventDetector, Key
 from stream_hoi.pipeline.masks import segment
 from stream_hoi.pipeline.readings import Reading, read_scores
 from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.pipeline.stages.base import Actor, FrameState
+from stream_hoi.pipeline.stages.marks import rank_marked
 from stream_hoi.pipeline.tracking import Tracker
 from stream_hoi.queries import Query
 from stream_hoi.results import MAX_CANDIDATES, Action, Event, FrameResult, Interaction, Mask
@@ -61,7 +62,7 @@ class PostProcessor:
         setup, found = state.setup, state.detections
         asked = slice(len(setup.interactions))
         found = found._replace(scores=found.scores[:, asked], objects=found.objects[:, asked])
-        ranked = rank(found, setup.queries, self._floor)
+        ranked = rank_marked(found, state, self._floor)
         person_tracks, object_tracks = self._track(state, ranked)
         interactions = []
         for row, score in enumerate(ranked.scores.astype(float).round(4).tolist()):

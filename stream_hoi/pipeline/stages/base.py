@@ -70,6 +70,10 @@ class FrameState:
     """By track, the latest last."""
     action_scores: dict[tuple[Actor, Query], float] = field(default_factory=dict)
     """The verifier's."""
+    unmarked_scores: Floats | None = None
+    """Those of the `detections` before marks corrected them, if any did."""
+    unmarked: dict[tuple[int, Query], float] = field(default_factory=dict)
+    """For each track and marked query, the model's own score."""
 
 
 class Stage(ABC, Generic[Request, Answer]):

@@ -3,26 +3,8 @@
 from functools import lru_cache
 
 from stream_hoi import english
+from stream_hoi.paraphrases import usual_word
 from stream_hoi.results import short_form
-
-_SYNONYMS = (
-    "bicycle bike",
-    "motorcycle motorbike",
-    "phone cellphone smartphone telephone mobile",
-    "package parcel",
-    "couch sofa",
-    "airplane aeroplane plane",
-    "television tv",
-    "helmet hardhat",
-    "cart trolley",
-    "truck lorry",
-    "backpack rucksack",
-    "refrigerator fridge",
-    "cup mug",
-    "floor ground",
-)
-_USUAL = {word: names[0] for names in map(str.split, _SYNONYMS) for word in names}
-_USUAL |= dict.fromkeys(english.PEOPLE, "person")
 
 
 class SearchText:
@@ -39,11 +21,11 @@ class SearchText:
         """Whether it stands for a stored query, which has that actor, verb and object."""
         # Release 0.1.0 kept only the short form, which the whole phrase must still find.
         is_short = query == short_form(actor, verb, noun)
-        if is_short and self._forms.issuperset(map(_plain, english.words_of(query))):
+        if is_short and self._forms.issuperset(map(usual_word, english.words_of(query))):
             return True
         known = _forms(f"{query} {actor} {verb} {noun}")
         return all(
-            _plain(word) in known or any(form.startswith(word) for form in known)
+            usual_word(word) in known or any(form.startswith(word) for form in known)
             for word in self._words
         )
 
@@ -51,10 +33,4 @@ class SearchText:
 @lru_cache(maxsize=4096)
 def _forms(text: str) -> frozenset[str]:
     words = {*english.words_of(text), *english.words_of(text.replace("-", " "))}
-    return frozenset(words | set(map(_plain, words)))
-
-
-@lru_cache(maxsize=4096)
-def _plain(word: str) -> str:
-    plain = english.singular(english.infinitive(word))
-    return _USUAL.get(word) or _USUAL.get(plain, plain)
+    return frozenset(words | set(map(usual_word, words)))
