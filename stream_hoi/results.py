@@ -1,7 +1,7 @@
 """What detection returns."""
 
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
@@ -101,6 +101,10 @@ class Action:
         _default_query(self, short_form(self.actor, self.action, ""))
 
 
+Sighting = Interaction | Action
+"""What one frame shows of an event."""
+
+
 @dataclass(frozen=True)
 class Relationship:
     """Any two objects, and how the first stands to the second. Scores are only for ranking."""
@@ -136,6 +140,38 @@ class Event:
 
     def __post_init__(self) -> None:
         _default_query(self, short_form(self.actor, self.verb, self.object))
+
+
+@dataclass(frozen=True)
+class ClipBoxes:
+    """An event's boxes in one analysed frame of its clip, in fractions of the upright picture."""
+
+    time: float
+    """Seconds into the clip."""
+    score: float
+    box: Box
+    """The person's, or the actor's."""
+    object_box: Box | None = None
+
+
+@dataclass(frozen=True)
+class Clip:
+    """The video around one event. Its boxes are not drawn on it."""
+
+    video: bytes = field(repr=False)
+    """An MP4 that browsers play."""
+    start: float
+    """The stream's time at its first picture."""
+    duration: float
+    """Seconds from its first picture to its last."""
+    boxes: tuple[ClipBoxes, ...] = ()
+
+    def overlay_json(self) -> str:
+        """All but the video, as it is stored beside it."""
+        boxes = [asdict(each) for each in self.boxes]
+        return json.dumps(
+            {"format": 1, "start": self.start, "duration": self.duration, "boxes": boxes}
+        )
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,18 @@ Trigger = Callable[[Query], tuple[float, float]]
 """The score that starts a query's event, and for how many seconds it must hold."""
 
 
+@dataclass(frozen=True)
+class RunState:
+    """An open event, or scores that may yet become one."""
+
+    id: int | None
+    """The event's, once it has started."""
+    since: float
+    """The earliest time at which it can turn out to have begun."""
+    peaks: tuple[float, ...]
+    """The times of the frames that can turn out to be its best so far. An event has one."""
+
+
 @dataclass
 class _Onset:
     """A frame at which an event may turn out to have begun."""
@@ -29,6 +41,7 @@ class _Onset:
     time: float
     surplus: float  # The run's, before this frame.
     best: float  # Until the next onset.
+    best_at: float
 
 
 @dataclass
@@ -45,9 +58,11 @@ class _Run:
     def add(self, time: float, score: float, threshold: float) -> None:
         is_lowest = not self.onsets or self.surplus < self.onsets[-1].surplus
         if self.id is None and score >= threshold and is_lowest:
-            self.onsets.append(_Onset(time, self.surplus, score))
+            self.onsets.append(_Onset(time, self.surplus, score, time))
         if score >= HOLD * threshold:
-            self.last, self.onsets[-1].best = time, max(self.onsets[-1].best, score)
+            self.last, onset = time, self.onsets[-1]
+            if score > onset.best:
+                onset.best, onset.best_at = score, time
         else:  # It may have been left out, so all such scores count as their midpoint.
             score = HOLD * threshold / 2
         self.surplus += min(score, 2 * threshold) - threshold
@@ -57,6 +72,13 @@ class _Run:
         while len(self.onsets) > 1 and self.onsets[1].time <= since:
             self.onsets.popleft()
         return self.onsets[0].time <= since and self.surplus >= self.onsets[0].surplus
+
+    def best(self) -> _Onset:
+        return max(self.onsets, key=lambda onset: onset.best)
+
+    def state(self) -> RunState:
+        onsets = self.onsets if self.id is None else [self.best()]
+        return RunState(self.id, self.onsets[0].time, tuple(onset.best_at for onset in onsets))
 
 
 class EventDetector:
@@ -93,6 +115,9 @@ class EventDetector:
                 events.append(_event("start", key, run))
         return events
 
+    def runs(self) -> dict[Key, RunState]:
+        return {key: run.state() for key, run in self._runs.items()}
+
     def close(self, keep: Container[object] = ()) -> list[Event]:
         """End every open event but those about the queries to keep."""
         return self._end([key for key in self._runs if key[1] not in keep])
@@ -104,7 +129,7 @@ class EventDetector:
 
 def _event(kind: Literal["start", "end"], key: Key, run: _Run) -> Event:
     (track, query), time = key, run.onsets[0].time if kind == "start" else run.last
-    best = max(onset.best for onset in run.onsets)
+    best = run.best().best
     return Event(
         kind, run.id or 0, query.verb, query.object, time, track, best, query.actor, query.text
     )

@@ -9,7 +9,7 @@ import numpy as np
 from stream_hoi.boxes import as_box
 from stream_hoi.pipeline.actors import relate, require_actions
 from stream_hoi.pipeline.candidates import Candidates
-from stream_hoi.pipeline.events import HOLD, EventDetector, Key
+from stream_hoi.pipeline.events import HOLD, EventDetector, Key, RunState
 from stream_hoi.pipeline.masks import segment
 from stream_hoi.pipeline.readings import Reading, read_scores
 from stream_hoi.pipeline.setup import StreamSetup
@@ -17,7 +17,15 @@ from stream_hoi.pipeline.stages.base import Actor, FrameState
 from stream_hoi.pipeline.stages.marks import rank_marked
 from stream_hoi.pipeline.tracking import Tracker
 from stream_hoi.queries import Query
-from stream_hoi.results import MAX_CANDIDATES, Action, Event, FrameResult, Interaction, Mask
+from stream_hoi.results import (
+    MAX_CANDIDATES,
+    Action,
+    Event,
+    FrameResult,
+    Interaction,
+    Mask,
+    Sighting,
+)
 
 
 class PostProcessor:
@@ -32,12 +40,16 @@ class PostProcessor:
         self._floor = 0.0
         self._objects: Tracker | None = None
         self._events = EventDetector(first_id)
+        self.sightings: dict[Key, Sighting] = {}
+        """The last frame's best for each track and query, also below the threshold."""
 
     def process(self, state: FrameState) -> FrameResult:
         frame, setup = state.frame, state.setup
         ended = self._adopt(setup) if setup is not self._setup else []
-        scores: dict[Key, float] = {}
-        interactions, actions = self._interactions(state, scores), _actions(state, scores)
+        seen: dict[Key, Sighting] = {}
+        interactions, actions = self._interactions(state, seen), _actions(state, seen)
+        self.sightings = seen
+        scores = {key: sighting.score for key, sighting in seen.items()}
         result = FrameResult(
             self._source, frame.index, round(frame.time, 4), *frame.size, interactions, actions
         )
@@ -49,6 +61,10 @@ class PostProcessor:
         events = self._events.update(result.time, scores, setup.trigger)
         return replace(result, events=(*ended, *events))
 
+    def runs(self) -> dict[Key, RunState]:
+        """The open events, and what may yet become one."""
+        return self._events.runs()
+
     def close(self) -> tuple[Event, ...]:
         """End all open events."""
         return tuple(self._events.close())
@@ -58,7 +74,9 @@ class PostProcessor:
         self._floor = HOLD * min(map(setup.threshold, setup.interactions), default=0.0)
         return self._events.close(keep={*setup.interactions, *setup.actions})
 
-    def _interactions(self, state: FrameState, scores: dict[Key, float]) -> tuple[Interaction, ...]:
+    def _interactions(
+        self, state: FrameState, seen: dict[Key, Sighting]
+    ) -> tuple[Interaction, ...]:
         setup, found = state.setup, state.detections
         asked = slice(len(setup.interactions))
         found = found._replace(scores=found.scores[:, asked], objects=found.objects[:, asked])
@@ -70,12 +88,11 @@ class PostProcessor:
             person = person_tracks[ranked.people[row]]
             boxes = as_box(ranked.person_boxes[row]), as_box(ranked.object_boxes[row])
             if setup.rule(query).covers(boxes[0], state.frame.size):
-                scores.setdefault((person, query), score)
+                tracks = person, object_tracks[ranked.objects[row]]
+                pair = Interaction(query.verb, query.object, score, *boxes, *tracks, query.text)
+                seen.setdefault((person, query), pair)
                 if score >= setup.threshold(query):
-                    tracks = person, object_tracks[ranked.objects[row]]
-                    interactions.append(
-                        Interaction(query.verb, query.object, score, *boxes, *tracks, query.text)
-                    )
+                    interactions.append(pair)
         return tuple(interactions)
 
     def _track(
@@ -100,14 +117,15 @@ class PostProcessor:
         return people, dict(zip(objects.tolist(), tracks, strict=False))
 
 
-def _actions(state: FrameState, scores: dict[Key, float]) -> tuple[Action, ...]:
+def _actions(state: FrameState, seen: dict[Key, Sighting]) -> tuple[Action, ...]:
     setup, reported = state.setup, []
     for actor, query, score in _scored_actions(state):
-        if setup.rule(query).covers(as_box(actor.box), state.frame.size):
-            scores[actor.track, query] = score
+        if setup.rule(query).covers(box := as_box(actor.box), state.frame.size):
+            action = Action(query.actor, query.verb, score, box, actor.track, query=query.text)
+            seen[actor.track, query] = action
             if score >= setup.threshold(query):
-                reported.append((score, actor, query))
-    reported.sort(key=lambda each: each[0], reverse=True)
+                reported.append((action, actor, query))
+    reported.sort(key=lambda each: each[0].score, reverse=True)
 
     @cache
     def mask(actor: Actor, is_person: bool) -> Mask | None:
@@ -115,16 +133,8 @@ def _actions(state: FrameState, scores: dict[Key, float]) -> tuple[Action, ...]:
         return segment(state.frame.pixels, actor.box, people) if setup.options.masks else None
 
     return tuple(
-        Action(
-            query.actor,
-            query.verb,
-            score,
-            as_box(actor.box),
-            actor.track,
-            mask(actor, query.canonical().actor == "person"),
-            query.text,
-        )
-        for score, actor, query in reported[:MAX_CANDIDATES]
+        replace(action, mask=mask(actor, query.canonical().actor == "person"))
+        for action, actor, query in reported[:MAX_CANDIDATES]
     )
 
 

@@ -9,6 +9,7 @@ from stream_hoi.engine.manifest import MAX_BATCH_QUERIES
 from stream_hoi.errors import EngineError
 from stream_hoi.pipeline.analysis import analyse_blank, run_stages
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.recorder import Recording
 from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.pipeline.stream import Stream
 from stream_hoi.video.source import Source
@@ -46,11 +47,18 @@ class Scheduler:
         failure = self._failure
         return failure[1] if failure and failure[0].engine is self.engine else ""
 
-    def open(self, source: Source, options: Options, first_id: int = 1) -> Stream:
+    def open(
+        self,
+        source: Source,
+        options: Options,
+        first_id: int = 1,
+        recording: Recording | None = None,
+    ) -> Stream:
         if self._closed:
             raise EngineError("The detector has been closed.")
         with self._setting_up:
-            stream = Stream(source, StreamSetup.of(self.engine, options), self._wake, first_id)
+            setup = StreamSetup.of(self.engine, options)
+            stream = Stream(source, setup, self._wake, first_id, recording)
             self._streams.add(stream)
         self._give_back([stream])
         return stream

@@ -1,16 +1,19 @@
 """One source on its way through the engine."""
 
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 from time import monotonic
 
 from stream_hoi.channel import Channel
 from stream_hoi.pipeline.analysis import FrameJob, StageChain
+from stream_hoi.pipeline.events import Key, RunState
 from stream_hoi.pipeline.postprocessor import PostProcessor
 from stream_hoi.pipeline.readings import Reading
+from stream_hoi.pipeline.recorder import Recorder, Recording
 from stream_hoi.pipeline.setup import StreamSetup
-from stream_hoi.results import FrameResult
+from stream_hoi.results import Clip, FrameResult, Sighting
 from stream_hoi.video.frame import Frame
 from stream_hoi.video.source import Source
 from stream_hoi.video.timeline import RateLimit
@@ -32,6 +35,14 @@ class AnalysedFrame:
 
     frame: Frame
     result: FrameResult
+    runs: Mapping[Key, RunState] = field(default_factory=dict)
+    sightings: Mapping[Key, Sighting] = field(default_factory=dict)
+    snapshots: Mapping[int, bytes] = field(default_factory=dict)
+    """With a `Recording`, JPEGs by event id. An event's first comes with its start. One of a
+    better frame may follow, with its end at the latest, and replaces it."""
+    clips: Mapping[int, Clip] = field(default_factory=dict)
+    """With a `Recording`, by event id. An event's one clip comes seconds after its end or, if it
+    lasts long, before. When the picture ends, a `closing` result with no events brings the rest."""
 
 
 class Stream:
@@ -42,12 +53,18 @@ class Stream:
     """
 
     def __init__(
-        self, source: Source, setup: StreamSetup, wake: Callable[[], None], first_id: int
+        self,
+        source: Source,
+        setup: StreamSetup,
+        wake: Callable[[], None],
+        first_id: int,
+        recording: Recording | None = None,
     ) -> None:
         self.source = source
         self.setup = setup
         """Applies from the next frame analysed. Events about a query that is gone are ended."""
         self._wake = wake
+        self._recorder = recording and Recorder(source.name, recording, source.live)
         self._stages, self._postprocessor = (
             StageChain(first_id),
             PostProcessor(source.name, first_id),
@@ -64,7 +81,7 @@ class Stream:
 
     def __iter__(self) -> Iterator[AnalysedFrame]:
         """Results in order. Ends with the source, or raises what went wrong with it."""
-        return iter(self._results)
+        return self._recorded(self._recorder) if self._recorder else iter(self._results)
 
     @property
     def readings(self) -> dict[str, Reading]:
@@ -80,6 +97,16 @@ class Stream:
         self._results.close(discard=True)
         self.stop()
 
+    def _recorded(self, recorder: Recorder) -> Iterator[AnalysedFrame]:
+        with closing(recorder):
+            for analysed in self._results:
+                frame, result = analysed.frame, analysed.result
+                if result.events or not result.closing:
+                    jpegs, clips = recorder.record(frame, result, analysed.runs, analysed.sightings)
+                    yield replace(analysed, snapshots=jpegs, clips=clips)
+                if result.closing and (clips := recorder.finish()):
+                    yield AnalysedFrame(frame, result.closed_with(()), clips=clips)
+
     def _decode(self) -> None:
         rate, expected = RateLimit(None), None
         try:
@@ -91,6 +118,8 @@ class Stream:
                     self._wake()
                     continue
                 self._lost_at = monotonic() + STALL if self.source.live else None
+                if self._recorder:
+                    self._recorder.add(frame)
                 if rate.fps != self.setup.options.fps:
                     rate = RateLimit(self.setup.options.fps)
                     self.source.request_rate(rate.fps)
@@ -151,7 +180,8 @@ class Stream:
         dropped = self._frames.dropped + self._undecoded
         result = replace(result, dropped=dropped, damaged=self._damaged, delay=delay)
         self._stride = frame.index - self._last.frame.index if self._last else 0
-        self._last = AnalysedFrame(frame, result)
+        runs = self._postprocessor.runs() if self._recorder else {}
+        self._last = AnalysedFrame(frame, result, runs, self._postprocessor.sightings)
         self._results.put(self._last)
 
     def _end(self, error: BaseException | None) -> None:
@@ -160,7 +190,8 @@ class Stream:
         self.stop()
 
     def _close_events(self) -> None:
-        if (events := self._postprocessor.close()) and self._last:
+        events = self._postprocessor.close()
+        if self._last and (events or self._recorder):
             self._results.put(
                 AnalysedFrame(self._last.frame, self._last.result.closed_with(events))
             )

@@ -13,6 +13,8 @@ from av.sidedata.sidedata import SideDataContainer, Type
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
+from stream_hoi.video.packets import CodedPacket
+
 
 class _Scalers(threading.local):
     """Each thread's scalers. One costs more to set up than to use, and cannot be shared."""
@@ -51,6 +53,14 @@ class Orientation:
             return cls(True, c < 0, b < 0)
         return cls(False, a < 0, d < 0)
 
+    def matrix(self) -> list[int]:
+        """The display matrix that `of` reads."""
+        across, down = (
+            -1 << 16 if f else 1 << 16 for f in (self.flipped_across, self.flipped_down)
+        )
+        a, b, c, d = (0, down, across, 0) if self.transposed else (across, 0, 0, down)
+        return [a, b, 0, c, d, 0, 0, 0, 1 << 30]
+
     def upright(self, pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
         if self.transposed:
             pixels = pixels.swapaxes(0, 1)
@@ -74,6 +84,10 @@ class Frame:
     arrived: float = field(default_factory=monotonic)
     before: "Frame | None" = None
     """The frame that was decoded just before. It has no `before` of its own."""
+    packet: CodedPacket | None = None
+    """The one that it was decoded from, if a clip can be cut from such packets."""
+    packets: tuple[CodedPacket, ...] = ()
+    """All that the decoder took since the frame before, which with B-frames are others."""
     _scaled: dict[int, NDArray[np.uint8]] = field(default_factory=dict, init=False)
 
     @property
@@ -102,7 +116,7 @@ class Frame:
             src_color_range=self.picture.color_range,
             threads=1,
         )
-        return self._orientation.upright(converted.to_ndarray().view(np.uint8))
+        return self.orientation.upright(converted.to_ndarray().view(np.uint8))
 
     def scaled(self, long_side: int) -> NDArray[np.uint8]:
         """`rgb` with that long side. It is kept, so one thread can scale it ahead for another."""
@@ -111,8 +125,8 @@ class Frame:
         return self._scaled[long_side]
 
     @cached_property
-    def _orientation(self) -> Orientation:
+    def orientation(self) -> Orientation:
         return Orientation.of(self.picture)
 
     def _turned(self, width: int, height: int) -> tuple[int, int]:
-        return (height, width) if self._orientation.transposed else (width, height)
+        return (height, width) if self.orientation.transposed else (width, height)

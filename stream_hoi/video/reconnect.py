@@ -99,7 +99,8 @@ class Reconnecting:
                 self._stopped.wait(started + frame.time - time.monotonic())
             now = started if frame.before is None else time.monotonic()
             before = frame.before and replace(frame.before, time=offset + frame.before.time)
-            yield Frame(first + frame.index, offset + frame.time, frame.picture, now, before)
+            index, at = first + frame.index, offset + frame.time
+            yield replace(frame, index=index, time=at, arrived=now, before=before)
 
     def _report(self, problem: str) -> None:
         if problem != self.problem:
