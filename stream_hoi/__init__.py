@@ -16,6 +16,7 @@ from stream_hoi.results import (
     FrameResult,
     Interaction,
     LoggedEvent,
+    Mark,
     Mask,
     Relationship,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "InputError",
     "Interaction",
     "LoggedEvent",
+    "Mark",
     "Mask",
     "Query",
     "Raw",

@@ -213,6 +213,35 @@ class LoggedEvent:
         return json.dumps(asdict(self))
 
 
+Verdict = Literal["right", "wrong", "missed"]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What a user said of a query and one actor: in an event, at a moment or in a picture."""
+
+    id: int
+    verdict: Verdict
+    query: str
+    camera: str
+    """Empty for a picture."""
+    event: int
+    """Its event's `start_id`, or 0. The mark outlasts the event."""
+    time: float
+    """Of the event or the moment, or when the picture was given. Seconds since 1970, UTC."""
+    box: Box
+    """The actor's, in fractions of the mark's picture."""
+    score: float
+    """The model's own."""
+    corrected_score: float
+    """With all the phrase's marks, this one too. It is what a threshold is held against now."""
+    problem: str = ""
+    """Why it has no effect on the streams."""
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+
 @dataclass(frozen=True)
 class FrameResult:
     source: str

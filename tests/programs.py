@@ -32,6 +32,7 @@ import media
 from stream_hoi import Event, FrameResult
 from stream_hoi.cluster.nodes import LOOPBACK
 from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
+from stream_hoi.pipeline.marks import ModelIdentity
 from stream_hoi.pipeline.options import Options
 from stream_hoi.server.access import Access
 from stream_hoi.server.app import App
@@ -86,10 +87,13 @@ class FakeBackend:
     max_cameras, ready, problems = 256, True, ()
 
     def __init__(self):
-        self.engine = EngineInfo("Fake", ModelConfig.of(DEFAULT_MODEL), 1)
+        self.engine = EngineInfo("Fake", ModelConfig.of(DEFAULT_MODEL), 1, ModelIdentity("", ""))
         self.jobs, self.failure = [], None
 
     def check(self, options):
+        pass
+
+    def set_marks(self, corrections):
         pass
 
     def open_camera(self, name, location, options, resume):

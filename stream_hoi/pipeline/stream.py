@@ -12,6 +12,7 @@ from stream_hoi.pipeline.events import Key, RunState
 from stream_hoi.pipeline.postprocessor import PostProcessor
 from stream_hoi.pipeline.readings import Reading
 from stream_hoi.pipeline.recorder import Recorder, Recording
+from stream_hoi.pipeline.samples import Observation
 from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.results import Clip, FrameResult, Sighting
 from stream_hoi.video.frame import Frame
@@ -43,6 +44,7 @@ class AnalysedFrame:
     clips: Mapping[int, Clip] = field(default_factory=dict)
     """With a `Recording`, by event id. An event's one clip comes seconds after its end or, if it
     lasts long, before. When the picture ends, a `closing` result with no events brings the rest."""
+    observation: Observation | None = None
 
 
 class Stream:
@@ -181,7 +183,13 @@ class Stream:
         result = replace(result, dropped=dropped, damaged=self._damaged, delay=delay)
         self._stride = frame.index - self._last.frame.index if self._last else 0
         runs = self._postprocessor.runs() if self._recorder else {}
-        self._last = AnalysedFrame(frame, result, runs, self._postprocessor.sightings)
+        self._last = AnalysedFrame(
+            frame,
+            result,
+            runs,
+            self._postprocessor.sightings,
+            observation=Observation.of(job.state),
+        )
         self._results.put(self._last)
 
     def _end(self, error: BaseException | None) -> None:

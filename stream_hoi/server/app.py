@@ -10,6 +10,7 @@ from stream_hoi.server.config import Config
 from stream_hoi.server.data_folder import damaged_files, locked_folder
 from stream_hoi.server.events.dispatcher import EventDispatcher
 from stream_hoi.server.events.log import EventLog
+from stream_hoi.server.marks.manager import MarkManager
 from stream_hoi.server.outputs.base import Output
 from stream_hoi.server.outputs.frigate import Frigate
 from stream_hoi.server.outputs.mqtt import Mqtt
@@ -17,7 +18,7 @@ from stream_hoi.server.outputs.webhook import Webhook
 
 
 class App:
-    """A running server without its ports: the backend, the event log, cameras and outputs."""
+    """A running server without its ports: its backend, event log, marks, cameras and outputs."""
 
     def __init__(
         self, config: Config, defaults: Options, make_backend: Callable[[], Backend]
@@ -28,6 +29,8 @@ class App:
             self.event_log = stack.enter_context(closing(EventLog(self.folder, repair=True)))
             self.backend = stack.enter_context(closing(make_backend()))
             self.dispatcher = EventDispatcher(self.event_log, config.events)
+            self.marks = MarkManager(self.folder, self.backend, self.event_log)
+            stack.callback(self.marks.close)
             outputs = stack.enter_context(ExitStack())  # They close last, to pass on the last ends.
             stack.callback(self.dispatcher.close)
             self.cameras = CameraManager(
@@ -45,6 +48,7 @@ class App:
             *filter(None, [self.dispatcher.problem, *(each.problem for each in self.outputs)]),
             *damaged_files(self.folder),
             *self.cameras.problems,
+            *self.marks.problems,
         ]
 
     def _start_outputs(self) -> Iterator[Output]:

@@ -15,7 +15,7 @@ from stream_hoi.server.data_folder import EVENTS_FILE
 from stream_hoi.server.events import database
 from stream_hoi.server.events import dispatcher as module
 from stream_hoi.server.events.dispatcher import EventDispatcher
-from stream_hoi.server.events.log import EventLog
+from stream_hoi.server.events.log import Attachments, EventLog
 
 DAY = 86_400
 
@@ -28,7 +28,8 @@ def log(tmp_path):
 
 def store(log, phrase, started, ended=None, camera="door", snapshot=b"jpeg"):
     start = log.add(
-        LoggedEvent(0, "start", 0, camera, "person", *phrase.split(":"), 1, 0.5, started), snapshot
+        LoggedEvent(0, "start", 0, camera, "person", *phrase.split(":"), 1, 0.5, started),
+        Attachments(snapshot),
     )
     return log.add(replace(start, type="end", ended=ended)) if ended else start
 

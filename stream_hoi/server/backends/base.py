@@ -6,9 +6,12 @@ from pathlib import Path
 from typing import Protocol
 
 from stream_hoi.model.config import ModelConfig
+from stream_hoi.pipeline.marks import Correction, ModelIdentity
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.readings import Reading
-from stream_hoi.results import FrameResult
+from stream_hoi.pipeline.samples import Moment, Sample
+from stream_hoi.queries import Query
+from stream_hoi.results import Box, FrameResult
 from stream_hoi.video.feed import Piece
 
 Location = str | Path
@@ -24,6 +27,8 @@ class JobResult:
     """When the stream's time was zero, in seconds since 1970."""
     snapshots: Mapping[int, bytes] = field(default_factory=dict)
     """A JPEG for each event that starts, by its id."""
+    samples: Mapping[int, Sample] = field(default_factory=dict)
+    """By event id, what a mark would need. Each replaces the one before."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class EngineInfo:
     description: str
     model: ModelConfig
     concurrency: int
+    identity: ModelIdentity
 
 
 class Job(Protocol):
@@ -77,6 +83,9 @@ class Job(Protocol):
 
     def preview(self) -> Preview | None:
         """None until a frame has been analysed."""
+
+    def moment(self, ago: float) -> Moment | None:
+        """A camera's frame of about so many seconds ago, if anyone was seen then."""
 
     def stop(self) -> None:
         """Read no more video. Pending results still come. It does not block."""
@@ -115,6 +124,12 @@ class Backend(Protocol):
         self, name: str, pieces: Iterable[Piece], live: bool, options: Options, snapshots: bool
     ) -> Job:
         """Analyse pushed video."""
+
+    def set_marks(self, corrections: Mapping[str, Correction]) -> None:
+        """Replace the `marks` of every job, present or future, that has none of its own."""
+
+    def examine(self, picture: bytes, query: Query, box: Box | None) -> Sample | None:
+        """See `pipeline.stills.examine`."""
 
     def reload(self) -> None:
         """Load the model again and move every stream to it. A bad one leaves the old one going."""

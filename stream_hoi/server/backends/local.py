@@ -4,7 +4,8 @@ import logging
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,11 +13,15 @@ import numpy as np
 from stream_hoi.engine.engine import Engine
 from stream_hoi.errors import EngineError, StreamHoiError
 from stream_hoi.pipeline.analysis import analyse_blank
+from stream_hoi.pipeline.marks import Correction, identity
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.samples import Moment, Moments, Sample, Sampler
 from stream_hoi.pipeline.scheduler import Scheduler
 from stream_hoi.pipeline.setup import StreamSetup
+from stream_hoi.pipeline.stills import examine
 from stream_hoi.pipeline.stream import AnalysedFrame, Stream
-from stream_hoi.results import Event
+from stream_hoi.queries import Query
+from stream_hoi.results import Box, Event
 from stream_hoi.server.backends.base import (
     ConnectionStatus,
     EngineInfo,
@@ -48,12 +53,14 @@ class LocalBackend:
         self._load, self._defaults = load, defaults
         self._reloading = threading.Lock()
         self._prepared: Engine | None = None
+        self._marks: dict[str, Correction] = {}  # Every stream's options hold this one table.
         self._scheduler = Scheduler(self._load_and_try(load))
 
     @property
     def engine(self) -> EngineInfo:
         engine = self._scheduler.engine
-        return EngineInfo(engine.description, engine.manifest.config, engine.concurrency)
+        config = engine.manifest.config
+        return EngineInfo(engine.description, config, engine.concurrency, identity(engine))
 
     @property
     def ready(self) -> bool:
@@ -75,14 +82,28 @@ class LocalBackend:
         else:
             connect = partial(open_untrusted, location, name)
         camera = Reconnecting(name, connect, resume.frame, resume.time)
-        stream = self._scheduler.open(camera, options, resume.first_id)
-        return _LocalJob(self._scheduler, stream, snapshots=True)
+        stream = self._scheduler.open(camera, self._marked(options), resume.first_id)
+        return _LocalJob(stream, partial(self._change, stream), snapshots=True)
 
     def open_feed(
         self, name: str, pieces: Iterable[Piece], live: bool, options: Options, snapshots: bool
     ) -> Job:
-        stream = self._scheduler.open(Feed(name, pieces, live), options)
-        return _LocalJob(self._scheduler, stream, snapshots)
+        stream = self._scheduler.open(Feed(name, pieces, live), self._marked(options))
+        return _LocalJob(stream, partial(self._change, stream), snapshots)
+
+    def set_marks(self, corrections: Mapping[str, Correction]) -> None:
+        self.change_marks(dict.fromkeys(self._marks) | dict(corrections))
+
+    def change_marks(self, changes: Mapping[str, Correction | None]) -> None:
+        """Set some phrases' corrections, or with None remove them."""
+        for meaning, correction in changes.items():
+            if correction:
+                self._marks[meaning] = correction
+            else:
+                self._marks.pop(meaning, None)
+
+    def examine(self, picture: bytes, query: Query, box: Box | None) -> Sample | None:
+        return examine(self._scheduler, picture, query, box)
 
     def reload(self) -> None:
         with self._reloading:
@@ -104,6 +125,14 @@ class LocalBackend:
     def close(self) -> None:
         self._scheduler.close()
 
+    def _marked(self, options: Options) -> Options:
+        if options.marks:
+            return options
+        return replace(options, marks=self._marks)
+
+    def _change(self, stream: Stream, options: Options) -> None:
+        self._scheduler.change(stream, self._marked(options))
+
     def _load_and_try(self, load: EngineLoader) -> Engine:
         engine = load()
         engine.warm_up()
@@ -117,8 +146,9 @@ class LocalBackend:
 class _LocalJob:
     """A `Job` over one of the scheduler's streams."""
 
-    def __init__(self, scheduler: Scheduler, stream: Stream, snapshots: bool) -> None:
-        self._scheduler, self._stream, self._snapshots = scheduler, stream, snapshots
+    def __init__(self, stream: Stream, change: Callable[[Options], None], snapshots: bool) -> None:
+        self._stream, self._change, self._snapshots = stream, change, snapshots
+        self._sampler, self._moments = Sampler(), Moments()
         self._camera = stream.source if isinstance(stream.source, Reconnecting) else None
         self._latest: AnalysedFrame | None = None
 
@@ -136,16 +166,23 @@ class _LocalJob:
             self._latest, frame, result = analysed, analysed.frame, analysed.result
             origin = time.time() - (time.monotonic() - frame.arrived) - frame.time
             starts = (e for e in result.events if e.type == "start" and self._snapshots)
-            yield JobResult(result, origin, {e.id: _snapshot(analysed, e) for e in starts})
+            snapshots, seen = {e.id: _snapshot(analysed, e) for e in starts}, analysed.observation
+            samples = self._sampler.update(frame, result, seen) if self._snapshots else {}
+            if self._camera and seen:
+                self._moments.add(frame, seen)
+            yield JobResult(result, origin, snapshots, samples)
 
     def change(self, options: Options) -> None:
-        self._scheduler.change(self._stream, options)
+        self._change(options)
 
     def preview(self) -> Preview | None:
         if (latest := self._latest) is None:
             return None
         size = fitted_size(latest.frame.size, _PREVIEW_SIDE)
         return Preview(latest.result, encode_image(latest.frame.rgb(size)), self._stream.readings)
+
+    def moment(self, ago: float) -> Moment | None:
+        return self._moments.nearest(time.monotonic() - ago)
 
     def stop(self) -> None:
         if self._camera:

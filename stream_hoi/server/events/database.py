@@ -57,12 +57,23 @@ MIGRATIONS: list[tuple[str, ...]] = [
             ON events (camera, query, started, start_id, ended, type, seen) WHERE {LISTED}""",
         "CREATE INDEX by_duration ON events (ended - started) WHERE type = 'end'",
     ),
+    (
+        """CREATE TABLE samples (
+            id INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE,
+            record TEXT NOT NULL, jpeg BLOB NOT NULL
+        )""",
+        """CREATE TABLE clips (
+            id INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE,
+            record TEXT NOT NULL, mp4 BLOB NOT NULL
+        )""",
+    ),
 ]
 """Entry n takes a file from format n to n + 1, and a new file is in format 0. Only append.
 
 A new column needs a default, which also serves for rows copied out of an older, damaged file.
 """
 
+_ATTACHMENTS = ("snapshots", "samples", "clips")  # Tables with a row for an event's start.
 _COPIED_AT_ONCE = 50
 _PROBES = 1000  # Ids tried one by one past a damaged page, before the steps begin to double.
 _HAS_END = """
@@ -247,12 +258,14 @@ def _copy_events(old: sqlite3.Connection, rows: list[sqlite3.Row], db: sqlite3.C
     for row in rows:
         if not db.execute(f"INSERT OR IGNORE {insert}", tuple(row)).rowcount:
             continue
-        try:
-            snapshot = old.execute("SELECT * FROM snapshots WHERE id = ?", (row["id"],)).fetchone()
-        except sqlite3.Error:
-            continue
-        if snapshot:
-            db.execute("INSERT INTO snapshots VALUES (?, ?)", tuple(snapshot))
+        for table in _ATTACHMENTS:
+            try:
+                found = old.execute(f"SELECT * FROM {table} WHERE id = ?", (row["id"],)).fetchone()
+            except sqlite3.Error:  # It is damaged, or of a format without that table.
+                continue
+            if found:
+                places = ", ".join("?" * len(found))
+                db.execute(f"INSERT INTO {table} VALUES ({places})", tuple(found))
         if row["seen"] is not None:  # It may have ended since the file was set aside.
             db.execute(f"UPDATE events SET seen = NULL WHERE id = ? AND {_HAS_END}", (row["id"],))
 

@@ -12,7 +12,7 @@ from stream_hoi.results import Event, LoggedEvent
 from stream_hoi.server.backends.base import JobResult
 from stream_hoi.server.config import Retention
 from stream_hoi.server.events.database import StorageError
-from stream_hoi.server.events.log import EventLog
+from stream_hoi.server.events.log import Attachments, EventLog
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +58,14 @@ class EventDispatcher:
     def record(self, stream: object, job_result: JobResult, from_upload: bool = False) -> None:
         """Take the events of a result. `stream` is whatever tells apart the ids of two streams."""
         result = job_result.result
+        attached = {
+            number: Attachments(job_result.snapshots.get(number), job_result.samples.get(number))
+            for number in {*job_result.snapshots, *job_result.samples}
+        }
+        for number, attachments in attached.items():  # Before an end is announced.
+            if opened := self._open.get((stream, number)):
+                with self._reporting():
+                    self.log.attach(opened.start.id, attachments)
         for event in result.events:
             with self._lock:
                 if event.type == "end":
@@ -66,7 +74,7 @@ class EventDispatcher:
                 about = result.source, event.actor, event.verb, event.object, event.track
                 started = round(job_result.origin + event.time, 3)
                 start = LoggedEvent(0, "start", 0, *about, event.score, started, query=event.query)
-                start = self._publish(start, from_upload, job_result.snapshots.get(event.id))
+                start = self._publish(start, from_upload, attached.get(event.id))
                 self._open[stream, event.id] = _OpenEvent(start, event.time, from_upload)
 
     def end_stream(self, stream: object) -> None:
@@ -139,12 +147,12 @@ class EventDispatcher:
             self._unstored_ends[start.id] = end
 
     def _publish(
-        self, event: LoggedEvent, from_upload: bool, snapshot: bytes | None = None
+        self, event: LoggedEvent, from_upload: bool, attachments: Attachments | None = None
     ) -> LoggedEvent:
         log.info("%s: %s %s", event.camera, event.type, event.query)
         event = replace(event, id=0, stored=False)
         with self._reporting():
-            event = self.log.add(event, snapshot, from_upload)
+            event = self.log.add(event, attachments, from_upload)
             self._set_problem("")
         self._announce(event, from_upload)
         return event

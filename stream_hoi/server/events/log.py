@@ -2,10 +2,11 @@
 
 import sqlite3
 import time
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from stream_hoi.pipeline.samples import Sample
 from stream_hoi.results import LoggedEvent
 from stream_hoi.server.config import Retention
 from stream_hoi.server.data_folder import EVENTS_FILE
@@ -18,6 +19,7 @@ from stream_hoi.server.events.history import (
     selection,
     stored_cameras,
 )
+from stream_hoi.server.marks.records import StoredSample
 
 _FIELDS = [field.name for field in fields(LoggedEvent) if field.name != "stored"]
 """Each is a column, so a new field takes a migration and nothing else."""
@@ -32,6 +34,14 @@ _PRUNED_AT_ONCE = 200
 
 MAX_ID = 2**62
 """Above any id, and within SQLite's integers."""
+
+
+@dataclass(frozen=True)
+class Attachments:
+    """What an event keeps beside its rows."""
+
+    snapshot: bytes | None = None
+    sample: Sample | None = None
 
 
 class EventLog:
@@ -51,7 +61,10 @@ class EventLog:
         return self.database.last_id
 
     def add(
-        self, event: LoggedEvent, snapshot: bytes | None = None, from_upload: bool = False
+        self,
+        event: LoggedEvent,
+        attachments: Attachments | None = None,
+        from_upload: bool = False,
     ) -> LoggedEvent:
         """Store a start or an end, and return it with its id."""
         row = {name: getattr(event, name) for name in _FIELDS}
@@ -64,7 +77,7 @@ class EventLog:
                 db.execute(
                     "UPDATE events SET start_id = id, seen = ? WHERE id = ?", (time.time(), number)
                 )
-                db.execute("INSERT INTO snapshots VALUES (?, ?)", (number, snapshot))
+                _attach(db, number, attachments or Attachments())
             else:
                 db.execute("UPDATE events SET seen = NULL WHERE id = ?", (event.start_id,))
             return number
@@ -72,6 +85,10 @@ class EventLog:
         number = self.database.transaction(insert)
         start_id = number if event.type == "start" else event.start_id
         return replace(event, id=number, start_id=start_id, stored=True)
+
+    def attach(self, start_id: int, attachments: Attachments) -> None:
+        """Add to an event, or replace what it has. Nothing happens if it has been pruned."""
+        self.database.transaction(lambda db: _attach(db, start_id, attachments))
 
     def mark_seen(self, start_ids: list[int]) -> None:
         """Note that these events are still open."""
@@ -138,6 +155,10 @@ class EventLog:
         rows = self._rows("SELECT jpeg FROM snapshots WHERE id = ?", start_id)
         return rows[0][0] if rows else None
 
+    def sample(self, start_id: int) -> Sample | None:
+        rows = self._rows("SELECT record, jpeg FROM samples WHERE id = ?", start_id)
+        return StoredSample.model_validate_json(rows[0][0]).sample(rows[0][1]) if rows else None
+
     def frigate_ids(self) -> dict[int, str]:
         """Frigate's id of each event that is still open there, by our start's id."""
         return dict(self._rows("SELECT id, link FROM events WHERE link IS NOT NULL"))
@@ -192,6 +213,17 @@ class EventLog:
 
     def _events(self, select: str, *values: object) -> list[LoggedEvent]:
         return [_event(row) for row in self._rows(select, *values)]
+
+
+def _attach(db: sqlite3.Connection, start_id: int, new: Attachments) -> None:
+    def put(table: str, *values: object) -> None:
+        row = f"SELECT id, {', '.join('?' * len(values))} FROM events WHERE id = ?"
+        db.execute(f"INSERT OR REPLACE INTO {table} {row}", (*values, start_id))
+
+    if new.snapshot:
+        put("snapshots", new.snapshot)
+    if new.sample:
+        put("samples", StoredSample.of(new.sample).model_dump_json(), new.sample.picture)
 
 
 def _event(row: Any) -> LoggedEvent:

@@ -2,13 +2,14 @@
 
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Self
+from weakref import WeakKeyDictionary
 
 from stream_hoi.cluster.pool import Pool
 from stream_hoi.cluster.worker import WorkerLost
@@ -17,7 +18,11 @@ from stream_hoi.engine.loading import load_engine
 from stream_hoi.errors import EngineError, InputError
 from stream_hoi.files import fingerprint, stamp
 from stream_hoi.model.config import DEFAULT_MODEL, MODEL_FILES, ModelConfig
+from stream_hoi.pipeline.marks import Correction
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.samples import Sample
+from stream_hoi.queries import Query
+from stream_hoi.results import Box
 from stream_hoi.server.backends.base import EngineInfo, Job, Location, ResumePoint
 from stream_hoi.server.backends.local import LocalBackend
 from stream_hoi.server.backends.ray.jobs import RemoteJob, ResultPoller, Worker
@@ -64,6 +69,14 @@ class ModelBundle:
             return load_engine(Path(folder), self.runtime)
 
 
+@dataclass
+class _SentMarks:
+    """The corrections that one worker has."""
+
+    marks: Mapping[str, Correction] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+
 class RayBackend:
     """A `Backend` whose jobs run on a Ray cluster.
 
@@ -78,6 +91,8 @@ class RayBackend:
         """`read_model` is called now and at each reload."""
         self._read_model, self._defaults = read_model, defaults
         self._pollers: dict[Worker, ResultPoller] = {}
+        self._marks: Mapping[str, Correction] = {}
+        self._sent_marks: WeakKeyDictionary[Worker, _SentMarks] = WeakKeyDictionary()
         self._lock = threading.Lock()
         self.pool = Pool(address, self._service_factory(read_model()))
         self._engine = self._fetch_engine_info()
@@ -133,6 +148,14 @@ class RayBackend:
         job.send(pieces)
         return job
 
+    def set_marks(self, corrections: Mapping[str, Correction]) -> None:
+        """A worker that joins later is sent them before its first job."""
+        self._marks = dict(corrections)
+        self._on_all(self._send_marks)
+
+    def examine(self, picture: bytes, query: Query, box: Box | None) -> Sample | None:
+        return self.pool.assign(0).run(JobService.examine, picture, query, box)
+
     def reload(self) -> None:
         """Move all workers to the new model, once all have loaded and tried it, or else none."""
         bundle = self._read_model()
@@ -164,6 +187,17 @@ class RayBackend:
         with ThreadPoolExecutor(len(workers) or 1) as threads:
             list(threads.map(unless_lost, workers))
 
+    def _send_marks(self, worker: Worker) -> None:
+        """Only the phrases that have changed, since each can take a megabyte."""
+        with self._lock:
+            sent = self._sent_marks.setdefault(worker, _SentMarks())
+        with sent.lock:
+            new, old = self._marks, sent.marks
+            changes = {m: new.get(m) for m in {*new, *old} if new.get(m) is not old.get(m)}
+            if changes:
+                worker.run(JobService.change_marks, changes)
+            sent.marks = new
+
     def _problems_of(self, worker: Worker) -> list[str]:
         poller = self._pollers.get(worker)
         return poller.problems if poller else []
@@ -179,6 +213,7 @@ class RayBackend:
                 self._pollers = alive | {worker: ResultPoller(worker)}
             job = self._pollers[worker].new_job(partial(self.pool.add_load, worker, -cost))
         try:
+            self._send_marks(worker)
             yield job
         except BaseException:
             job.cancel()

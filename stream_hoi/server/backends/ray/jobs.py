@@ -10,6 +10,7 @@ from itertools import count
 from stream_hoi.channel import Channel
 from stream_hoi.cluster.worker import WorkerHandle, WorkerLost
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.samples import Moment
 from stream_hoi.results import Event
 from stream_hoi.server.backends.base import ConnectionStatus, JobResult, Preview
 from stream_hoi.server.backends.ray.worker import MAX_UNREAD, EndOfStream, JobService, PollResponse
@@ -104,6 +105,9 @@ class RemoteJob:
         with suppress(WorkerLost):
             return self.worker.run(JobService.preview, self.id)
         return None
+
+    def moment(self, ago: float) -> Moment | None:
+        return self.worker.run(JobService.moment, self.id, ago)
 
     def stop(self) -> None:
         if not self._stopped:

@@ -13,7 +13,11 @@ from typing import IO
 
 from stream_hoi.channel import Channel
 from stream_hoi.errors import EngineError, StreamHoiError
+from stream_hoi.pipeline.marks import Correction
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.samples import Moment, Sample
+from stream_hoi.queries import Query
+from stream_hoi.results import Box
 from stream_hoi.server.backends.base import (
     ConnectionStatus,
     EngineInfo,
@@ -84,6 +88,12 @@ class JobService:
     def check(self, options: Options) -> None:
         self._backend.check(options)
 
+    def change_marks(self, changes: Mapping[str, Correction | None]) -> None:
+        self._backend.change_marks(changes)
+
+    def examine(self, picture: bytes, query: Query, box: Box | None) -> Sample | None:
+        return self._backend.examine(picture, query, box)
+
     def prepare_reload(self, load: EngineLoader) -> None:
         self._backend.prepare_reload(load)
 
@@ -125,6 +135,10 @@ class JobService:
     def preview(self, job_id: int) -> Preview | None:
         running = self._jobs.get(job_id)
         return running.job.preview() if running else None
+
+    def moment(self, job_id: int, ago: float) -> Moment | None:
+        running = self._jobs.get(job_id)
+        return running.job.moment(ago) if running else None
 
     def stop(self, job_id: int) -> None:
         if running := self._jobs.get(job_id):
