@@ -10,6 +10,7 @@ from itertools import count
 
 from stream_hoi import Event, FrameResult, Interaction
 from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
+from stream_hoi.pipeline.marks import ModelIdentity
 from stream_hoi.pipeline.options import Options
 from stream_hoi.server.backends.base import ConnectionStatus, EngineInfo, JobResult
 from stream_hoi.server.backends.ray.backend import ModelBundle, RayBackend
@@ -30,10 +31,10 @@ class ReplayBackend(RayBackend):
 
 
 class _ReplayingBackend:
-    engine = EngineInfo("Replay", ModelConfig.of(DEFAULT_MODEL), 1)
+    engine = EngineInfo("Replay", ModelConfig.of(DEFAULT_MODEL), 1, ModelIdentity("", ""))
     problems = ()
 
-    def open_camera(self, name: str, _: str, options: Options, __: object) -> "_ReplayingJob":
+    def open_camera(self, name: str, _: str, options: Options, *__: object) -> "_ReplayingJob":
         return _ReplayingJob(name, options.fps)
 
 

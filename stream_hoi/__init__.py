@@ -24,6 +24,7 @@ from stream_hoi.results import (
 if TYPE_CHECKING:
     from stream_hoi.pipeline.detector import Detector
     from stream_hoi.queries import Query
+    from stream_hoi.server.events.history import EventFilter
     from stream_hoi.server.rpc.client import Client
     from stream_hoi.video.feed import Chunk, Coded, Raw
 
@@ -35,6 +36,7 @@ __all__ = [
     "Detector",
     "EngineError",
     "Event",
+    "EventFilter",
     "FrameResult",
     "InputError",
     "Interaction",
@@ -52,6 +54,7 @@ __all__ = [
 _HOMES = {
     "Detector": "pipeline.detector",
     "Client": "server.rpc.client",
+    "EventFilter": "server.events.history",
     "Query": "queries",
     **dict.fromkeys(("Chunk", "Coded", "Raw"), "video.feed"),
 }

@@ -96,14 +96,14 @@ class FakeBackend:
     def set_marks(self, corrections):
         pass
 
-    def open_camera(self, name, location, options, resume):
+    def open_camera(self, name, location, options, resume, recording):
         if self.failure:
             raise self.failure
         self.jobs.append(FakeJob(name, options))
         return self.jobs[-1]
 
-    def open_feed(self, name, pieces, live, options, snapshots):
-        return self.open_camera(name, None, options, None)
+    def open_feed(self, name, pieces, live, options, recording):
+        return self.open_camera(name, None, options, None, recording)
 
     def close(self):
         pass

@@ -204,6 +204,9 @@ class Retention(Settings):
 
     days: float = Field(default=30, gt=0)
     megabytes: float = Field(default=1000, gt=0)
+    clips: bool = True
+    link_base: HttpUrl | None = None
+    """The page's address as MQTT's and the webhooks' receivers reach it."""
 
 
 class MqttSettings(Settings):

@@ -373,20 +373,32 @@ class WatchRequest(_message.Message):
     def __init__(self, after: _Optional[int] = ...) -> None: ...
 
 class SearchRequest(_message.Message):
-    __slots__ = ("camera", "phrase", "since", "until", "limit", "query")
+    __slots__ = ("camera", "phrase", "since", "until", "limit", "query", "cursor")
     CAMERA_FIELD_NUMBER: _ClassVar[int]
     PHRASE_FIELD_NUMBER: _ClassVar[int]
     SINCE_FIELD_NUMBER: _ClassVar[int]
     UNTIL_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
     QUERY_FIELD_NUMBER: _ClassVar[int]
+    CURSOR_FIELD_NUMBER: _ClassVar[int]
     camera: str
     phrase: str
     since: float
     until: float
     limit: int
     query: str
-    def __init__(self, camera: _Optional[str] = ..., phrase: _Optional[str] = ..., since: _Optional[float] = ..., until: _Optional[float] = ..., limit: _Optional[int] = ..., query: _Optional[str] = ...) -> None: ...
+    cursor: str
+    def __init__(self, camera: _Optional[str] = ..., phrase: _Optional[str] = ..., since: _Optional[float] = ..., until: _Optional[float] = ..., limit: _Optional[int] = ..., query: _Optional[str] = ..., cursor: _Optional[str] = ...) -> None: ...
+
+class EventPage(_message.Message):
+    __slots__ = ("events", "total", "next")
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    NEXT_FIELD_NUMBER: _ClassVar[int]
+    events: _containers.RepeatedCompositeFieldContainer[LoggedEvent]
+    total: int
+    next: str
+    def __init__(self, events: _Optional[_Iterable[_Union[LoggedEvent, _Mapping]]] = ..., total: _Optional[int] = ..., next: _Optional[str] = ...) -> None: ...
 
 class SnapshotRequest(_message.Message):
     __slots__ = ("start_id",)
@@ -399,6 +411,96 @@ class Snapshot(_message.Message):
     JPEG_FIELD_NUMBER: _ClassVar[int]
     jpeg: bytes
     def __init__(self, jpeg: _Optional[bytes] = ...) -> None: ...
+
+class Clip(_message.Message):
+    __slots__ = ("video", "start", "duration", "boxes")
+    VIDEO_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    DURATION_FIELD_NUMBER: _ClassVar[int]
+    BOXES_FIELD_NUMBER: _ClassVar[int]
+    video: bytes
+    start: float
+    duration: float
+    boxes: _containers.RepeatedCompositeFieldContainer[ClipBoxes]
+    def __init__(self, video: _Optional[bytes] = ..., start: _Optional[float] = ..., duration: _Optional[float] = ..., boxes: _Optional[_Iterable[_Union[ClipBoxes, _Mapping]]] = ...) -> None: ...
+
+class ClipBoxes(_message.Message):
+    __slots__ = ("time", "score", "box", "object_box")
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    BOX_FIELD_NUMBER: _ClassVar[int]
+    OBJECT_BOX_FIELD_NUMBER: _ClassVar[int]
+    time: float
+    score: float
+    box: Box
+    object_box: Box
+    def __init__(self, time: _Optional[float] = ..., score: _Optional[float] = ..., box: _Optional[_Union[Box, _Mapping]] = ..., object_box: _Optional[_Union[Box, _Mapping]] = ...) -> None: ...
+
+class Mark(_message.Message):
+    __slots__ = ("id", "verdict", "query", "camera", "event", "time", "box", "score", "corrected_score", "problem")
+    class Verdict(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        VERDICT_UNSPECIFIED: _ClassVar[Mark.Verdict]
+        RIGHT: _ClassVar[Mark.Verdict]
+        WRONG: _ClassVar[Mark.Verdict]
+        MISSED: _ClassVar[Mark.Verdict]
+    VERDICT_UNSPECIFIED: Mark.Verdict
+    RIGHT: Mark.Verdict
+    WRONG: Mark.Verdict
+    MISSED: Mark.Verdict
+    ID_FIELD_NUMBER: _ClassVar[int]
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
+    CAMERA_FIELD_NUMBER: _ClassVar[int]
+    EVENT_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    BOX_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    CORRECTED_SCORE_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    verdict: Mark.Verdict
+    query: str
+    camera: str
+    event: int
+    time: float
+    box: Box
+    score: float
+    corrected_score: float
+    problem: str
+    def __init__(self, id: _Optional[int] = ..., verdict: _Optional[_Union[Mark.Verdict, str]] = ..., query: _Optional[str] = ..., camera: _Optional[str] = ..., event: _Optional[int] = ..., time: _Optional[float] = ..., box: _Optional[_Union[Box, _Mapping]] = ..., score: _Optional[float] = ..., corrected_score: _Optional[float] = ..., problem: _Optional[str] = ...) -> None: ...
+
+class MarkRequest(_message.Message):
+    __slots__ = ("verdict", "event", "camera", "picture", "query", "time", "box")
+    VERDICT_FIELD_NUMBER: _ClassVar[int]
+    EVENT_FIELD_NUMBER: _ClassVar[int]
+    CAMERA_FIELD_NUMBER: _ClassVar[int]
+    PICTURE_FIELD_NUMBER: _ClassVar[int]
+    QUERY_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    BOX_FIELD_NUMBER: _ClassVar[int]
+    verdict: Mark.Verdict
+    event: int
+    camera: str
+    picture: bytes
+    query: str
+    time: float
+    box: Box
+    def __init__(self, verdict: _Optional[_Union[Mark.Verdict, str]] = ..., event: _Optional[int] = ..., camera: _Optional[str] = ..., picture: _Optional[bytes] = ..., query: _Optional[str] = ..., time: _Optional[float] = ..., box: _Optional[_Union[Box, _Mapping]] = ...) -> None: ...
+
+class MarkId(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    def __init__(self, id: _Optional[int] = ...) -> None: ...
+
+class ListMarksRequest(_message.Message):
+    __slots__ = ("query", "camera")
+    QUERY_FIELD_NUMBER: _ClassVar[int]
+    CAMERA_FIELD_NUMBER: _ClassVar[int]
+    query: str
+    camera: str
+    def __init__(self, query: _Optional[str] = ..., camera: _Optional[str] = ...) -> None: ...
 
 class ReloadRequest(_message.Message):
     __slots__ = ()

@@ -74,9 +74,39 @@ class DetectionStub:
                 request_serializer=stream__hoi_dot_v1_dot_detection__pb2.SearchRequest.SerializeToString,
                 response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.LoggedEvent.FromString,
                 _registered_method=True)
+        self.PageEvents = channel.unary_unary(
+                '/stream_hoi.v1.Detection/PageEvents',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.SearchRequest.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.EventPage.FromString,
+                _registered_method=True)
         self.GetSnapshot = channel.unary_unary(
                 '/stream_hoi.v1.Detection/GetSnapshot',
                 request_serializer=stream__hoi_dot_v1_dot_detection__pb2.SnapshotRequest.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Snapshot.FromString,
+                _registered_method=True)
+        self.GetClip = channel.unary_stream(
+                '/stream_hoi.v1.Detection/GetClip',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.SnapshotRequest.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Clip.FromString,
+                _registered_method=True)
+        self.AddMark = channel.unary_unary(
+                '/stream_hoi.v1.Detection/AddMark',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.MarkRequest.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Mark.FromString,
+                _registered_method=True)
+        self.UndoMark = channel.unary_unary(
+                '/stream_hoi.v1.Detection/UndoMark',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.MarkId.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Done.FromString,
+                _registered_method=True)
+        self.ListMarks = channel.unary_stream(
+                '/stream_hoi.v1.Detection/ListMarks',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.ListMarksRequest.SerializeToString,
+                response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Mark.FromString,
+                _registered_method=True)
+        self.GetMarkPicture = channel.unary_unary(
+                '/stream_hoi.v1.Detection/GetMarkPicture',
+                request_serializer=stream__hoi_dot_v1_dot_detection__pb2.MarkId.SerializeToString,
                 response_deserializer=stream__hoi_dot_v1_dot_detection__pb2.Snapshot.FromString,
                 _registered_method=True)
         self.Reload = channel.unary_unary(
@@ -145,8 +175,50 @@ class DetectionServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PageEvents(self, request, context):
+        """One page of the same, with their count.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetSnapshot(self, request, context):
+        """The frame in which an event scored best, with its boxes drawn.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetClip(self, request, context):
+        """An event's clip, which is stored a few seconds after its end. Join the parts' videos.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddMark(self, request, context):
+        """Teach a phrase. The mark is stored, and applies to every stream, once the call returns.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UndoMark(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListMarks(self, request, context):
+        """The newest first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetMarkPicture(self, request, context):
+        """A mark's whole frame, with nothing drawn on it.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -201,9 +273,39 @@ def add_DetectionServicer_to_server(servicer, server):
                     request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.SearchRequest.FromString,
                     response_serializer=stream__hoi_dot_v1_dot_detection__pb2.LoggedEvent.SerializeToString,
             ),
+            'PageEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.PageEvents,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.SearchRequest.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.EventPage.SerializeToString,
+            ),
             'GetSnapshot': grpc.unary_unary_rpc_method_handler(
                     servicer.GetSnapshot,
                     request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.SnapshotRequest.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Snapshot.SerializeToString,
+            ),
+            'GetClip': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetClip,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.SnapshotRequest.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Clip.SerializeToString,
+            ),
+            'AddMark': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddMark,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.MarkRequest.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Mark.SerializeToString,
+            ),
+            'UndoMark': grpc.unary_unary_rpc_method_handler(
+                    servicer.UndoMark,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.MarkId.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Done.SerializeToString,
+            ),
+            'ListMarks': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListMarks,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.ListMarksRequest.FromString,
+                    response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Mark.SerializeToString,
+            ),
+            'GetMarkPicture': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetMarkPicture,
+                    request_deserializer=stream__hoi_dot_v1_dot_detection__pb2.MarkId.FromString,
                     response_serializer=stream__hoi_dot_v1_dot_detection__pb2.Snapshot.SerializeToString,
             ),
             'Reload': grpc.unary_unary_rpc_method_handler(
@@ -439,6 +541,33 @@ class Detection:
             _registered_method=True)
 
     @staticmethod
+    def PageEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/PageEvents',
+            stream__hoi_dot_v1_dot_detection__pb2.SearchRequest.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.EventPage.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def GetSnapshot(request,
             target,
             options=(),
@@ -454,6 +583,141 @@ class Detection:
             target,
             '/stream_hoi.v1.Detection/GetSnapshot',
             stream__hoi_dot_v1_dot_detection__pb2.SnapshotRequest.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.Snapshot.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetClip(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/GetClip',
+            stream__hoi_dot_v1_dot_detection__pb2.SnapshotRequest.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.Clip.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddMark(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/AddMark',
+            stream__hoi_dot_v1_dot_detection__pb2.MarkRequest.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.Mark.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UndoMark(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/UndoMark',
+            stream__hoi_dot_v1_dot_detection__pb2.MarkId.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.Done.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListMarks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/ListMarks',
+            stream__hoi_dot_v1_dot_detection__pb2.ListMarksRequest.SerializeToString,
+            stream__hoi_dot_v1_dot_detection__pb2.Mark.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetMarkPicture(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/stream_hoi.v1.Detection/GetMarkPicture',
+            stream__hoi_dot_v1_dot_detection__pb2.MarkId.SerializeToString,
             stream__hoi_dot_v1_dot_detection__pb2.Snapshot.FromString,
             options,
             channel_credentials,

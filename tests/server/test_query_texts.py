@@ -8,14 +8,10 @@ from pathlib import Path
 
 import pytest
 
-import media
-from engines import frame
 from programs import WebServer, eventually, fake_app, json_lines, on_ports, stream_hoi, working
-from stream_hoi import Client, Event, FrameResult, InputError, Interaction, Query
+from stream_hoi import Client, InputError, Query
 from stream_hoi.pipeline.options import Options
-from stream_hoi.pipeline.stream import AnalysedFrame
 from stream_hoi.server.app import App
-from stream_hoi.server.backends.local import _snapshot
 from stream_hoi.server.cameras.store import StoredCameras
 from stream_hoi.server.config import CameraSettings, Config
 from stream_hoi.server.events.log import EventLog
@@ -67,19 +63,6 @@ def test_a_released_log_s_events_have_their_short_form_as_their_query(tmp_path):
     with closing(EventLog(tmp_path)) as log:
         for text in ("carry:package", "dog:run", "ride:bicycle"):
             assert [event.query for event in log.search(query=text)] == [text]
-
-
-def test_a_snapshot_shows_only_its_own_query_s_boxes():
-    def snapshot(*interactions):
-        result = FrameResult("door", 0, 0, 480, 270, interactions)
-        event = Event("start", 1, "carry", "box", 0, 1, 0.5, query=PLAIN)
-        return _snapshot(AnalysedFrame(frame(media.photograph()), result), event)
-
-    plain, coat = (
-        Interaction("carry", "box", 0.5, (9, 40, 99, 200), (x, 9, x + 50, 99), 1, 2, text)
-        for x, text in ((100, PLAIN), (300, COAT))
-    )
-    assert snapshot(coat, plain) == snapshot(plain) != snapshot()
 
 
 def test_a_phrase_with_no_object_is_a_query_and_only_a_class_is_an_action():

@@ -9,9 +9,10 @@ from stream_hoi.model.config import ModelConfig
 from stream_hoi.pipeline.marks import Correction, ModelIdentity
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.readings import Reading
+from stream_hoi.pipeline.recorder import Recording
 from stream_hoi.pipeline.samples import Moment, Sample
 from stream_hoi.queries import Query
-from stream_hoi.results import Box, FrameResult
+from stream_hoi.results import Box, Clip, FrameResult
 from stream_hoi.video.feed import Piece
 
 Location = str | Path
@@ -26,9 +27,16 @@ class JobResult:
     origin: float
     """When the stream's time was zero, in seconds since 1970."""
     snapshots: Mapping[int, bytes] = field(default_factory=dict)
-    """A JPEG for each event that starts, by its id."""
+    """By event id, its best frame so far as a JPEG. The first comes with its start."""
     samples: Mapping[int, Sample] = field(default_factory=dict)
     """By event id, what a mark would need. Each replaces the one before."""
+    clips: Mapping[int, Clip] = field(default_factory=dict)
+    """By event id. One may come after its event's end."""
+
+    @property
+    def is_news(self) -> bool:
+        """False if it only brings the last clips of a picture that has ended."""
+        return bool(self.result.events) or not self.result.closing
 
 
 @dataclass(frozen=True)
@@ -116,14 +124,24 @@ class Backend(Protocol):
         """Try options without starting a job."""
 
     def open_camera(
-        self, name: str, location: Location, options: Options, resume: ResumePoint
+        self,
+        name: str,
+        location: Location,
+        options: Options,
+        resume: ResumePoint,
+        recording: Recording,
     ) -> Job:
         """Pull a camera until stopped, connecting again whenever it fails or ends."""
 
     def open_feed(
-        self, name: str, pieces: Iterable[Piece], live: bool, options: Options, snapshots: bool
+        self,
+        name: str,
+        pieces: Iterable[Piece],
+        live: bool,
+        options: Options,
+        recording: Recording | None,
     ) -> Job:
-        """Analyse pushed video."""
+        """Analyse pushed video. Without a `recording`, nothing is kept of its events."""
 
     def set_marks(self, corrections: Mapping[str, Correction]) -> None:
         """Replace the `marks` of every job, present or future, that has none of its own."""

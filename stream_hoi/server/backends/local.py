@@ -15,13 +15,14 @@ from stream_hoi.errors import EngineError, StreamHoiError
 from stream_hoi.pipeline.analysis import analyse_blank
 from stream_hoi.pipeline.marks import Correction, identity
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.recorder import Recording
 from stream_hoi.pipeline.samples import Moment, Moments, Sample, Sampler
 from stream_hoi.pipeline.scheduler import Scheduler
 from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.pipeline.stills import examine
 from stream_hoi.pipeline.stream import AnalysedFrame, Stream
 from stream_hoi.queries import Query
-from stream_hoi.results import Box, Event
+from stream_hoi.results import Box
 from stream_hoi.server.backends.base import (
     ConnectionStatus,
     EngineInfo,
@@ -31,17 +32,16 @@ from stream_hoi.server.backends.base import (
     Preview,
     ResumePoint,
 )
-from stream_hoi.video.drawing import annotate
 from stream_hoi.video.feed import Feed, Piece
 from stream_hoi.video.reconnect import Reconnecting
 from stream_hoi.video.source import open_source, open_untrusted
-from stream_hoi.video.stills import encode_image, fitted, fitted_size
+from stream_hoi.video.stills import encode_image, fitted_size
 
 log = logging.getLogger(__name__)
 
 EngineLoader = Callable[[], Engine]
 
-_SNAPSHOT_SIDE, _PREVIEW_SIDE = 960, 800
+_PREVIEW_SIDE = 800
 
 
 class LocalBackend:
@@ -75,21 +75,32 @@ class LocalBackend:
         StreamSetup.of(self._scheduler.engine, options)
 
     def open_camera(
-        self, name: str, location: Location, options: Options, resume: ResumePoint
+        self,
+        name: str,
+        location: Location,
+        options: Options,
+        resume: ResumePoint,
+        recording: Recording,
     ) -> Job:
         if isinstance(location, str):
             connect = partial(open_source, location)
         else:
             connect = partial(open_untrusted, location, name)
         camera = Reconnecting(name, connect, resume.frame, resume.time)
-        stream = self._scheduler.open(camera, self._marked(options), resume.first_id)
-        return _LocalJob(stream, partial(self._change, stream), snapshots=True)
+        stream = self._scheduler.open(camera, self._marked(options), resume.first_id, recording)
+        return _LocalJob(stream, partial(self._change, stream), recorded=True)
 
     def open_feed(
-        self, name: str, pieces: Iterable[Piece], live: bool, options: Options, snapshots: bool
+        self,
+        name: str,
+        pieces: Iterable[Piece],
+        live: bool,
+        options: Options,
+        recording: Recording | None,
     ) -> Job:
-        stream = self._scheduler.open(Feed(name, pieces, live), self._marked(options))
-        return _LocalJob(stream, partial(self._change, stream), snapshots)
+        feed = Feed(name, pieces, live)
+        stream = self._scheduler.open(feed, self._marked(options), recording=recording)
+        return _LocalJob(stream, partial(self._change, stream), recorded=recording is not None)
 
     def set_marks(self, corrections: Mapping[str, Correction]) -> None:
         self.change_marks(dict.fromkeys(self._marks) | dict(corrections))
@@ -146,8 +157,8 @@ class LocalBackend:
 class _LocalJob:
     """A `Job` over one of the scheduler's streams."""
 
-    def __init__(self, stream: Stream, change: Callable[[Options], None], snapshots: bool) -> None:
-        self._stream, self._change, self._snapshots = stream, change, snapshots
+    def __init__(self, stream: Stream, change: Callable[[Options], None], recorded: bool) -> None:
+        self._stream, self._change, self._recorded = stream, change, recorded
         self._sampler, self._moments = Sampler(), Moments()
         self._camera = stream.source if isinstance(stream.source, Reconnecting) else None
         self._latest: AnalysedFrame | None = None
@@ -165,12 +176,11 @@ class _LocalJob:
         for analysed in self._analysed():
             self._latest, frame, result = analysed, analysed.frame, analysed.result
             origin = time.time() - (time.monotonic() - frame.arrived) - frame.time
-            starts = (e for e in result.events if e.type == "start" and self._snapshots)
-            snapshots, seen = {e.id: _snapshot(analysed, e) for e in starts}, analysed.observation
-            samples = self._sampler.update(frame, result, seen) if self._snapshots else {}
+            seen = analysed.observation
+            samples = self._sampler.update(frame, result, seen) if self._recorded else {}
             if self._camera and seen:
                 self._moments.add(frame, seen)
-            yield JobResult(result, origin, snapshots, samples)
+            yield JobResult(result, origin, analysed.snapshots, samples, analysed.clips)
 
     def change(self, options: Options) -> None:
         self._change(options)
@@ -203,12 +213,3 @@ class _LocalJob:
             problem = f"Analysis stopped on an unexpected {type(error).__name__}."
             log.error("%s\n%s", problem, "".join(traceback.format_tb(error.__traceback__)))
             raise EngineError(problem) from None
-
-
-def _snapshot(analysed: AnalysedFrame, event: Event) -> bytes:
-    """The frame as a JPEG, with only this event's boxes drawn."""
-    result, names = analysed.result, (event.query, event.track)
-    interactions = [i for i in result.interactions if (i.query, i.person_track) == names]
-    actions = [a for a in result.actions if (a.query, a.track) == names]
-    picture = annotate(analysed.frame.pixels, interactions, actions)
-    return encode_image(fitted(picture, _SNAPSHOT_SIDE))

@@ -12,7 +12,7 @@ from stream_hoi.channel import Channel
 from stream_hoi.errors import StreamHoiError
 from stream_hoi.queries import Query
 from stream_hoi.results import Explanation, FrameResult
-from stream_hoi.server.backends.base import Backend, JobResult, Location, ResumePoint
+from stream_hoi.server.backends.base import Backend, Job, JobResult, Location, ResumePoint
 from stream_hoi.server.cameras.watchlist import Watchlist
 from stream_hoi.server.config import CameraSettings
 from stream_hoi.server.events.dispatcher import EventDispatcher
@@ -61,7 +61,7 @@ class Camera:
         self._frames, self._highest_id, self._fault = 0, 0, ""
         self._subscribers: set[Channel[FrameResult]] = set()
         self._stopped, self._changing = threading.Event(), threading.Lock()
-        self.job = backend.open_camera(name, location, watchlist.options, ResumePoint())
+        self.job = self._open(ResumePoint())
         self._explain()
         self._thread = threading.Thread(target=self._run, name="camera", daemon=True)
         self._thread.start()
@@ -140,6 +140,10 @@ class Camera:
         for inbox in self._subscribers.copy():
             inbox.close()
 
+    def _open(self, resume: ResumePoint) -> Job:
+        options, recording = self.watchlist.options, self._dispatcher.recording
+        return self._backend.open_camera(self.name, self._location, options, resume, recording)
+
     def _restart_job(self) -> bool:
         resume = ResumePoint()
         if last := self.latest:
@@ -147,9 +151,7 @@ class Camera:
             resume = ResumePoint(last.result.frame + 1, now, self._highest_id + 1)
         try:
             with self._changing:
-                self.job = self._backend.open_camera(
-                    self.name, self._location, self.watchlist.options, resume
-                )
+                self.job = self._open(resume)
         except (StreamHoiError, OSError) as error:
             self._set_fault(error)
             return False
@@ -166,7 +168,7 @@ class Camera:
         self.latest, self._fault, result = job_result, "", job_result.result
         self._frames += not result.closing
         self._highest_id = max([self._highest_id, *_ids(result)])
-        for inbox in self._subscribers.copy():
+        for inbox in self._subscribers.copy() if job_result.is_news else ():
             inbox.put(result)
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from stream_hoi.channel import Channel
+from stream_hoi.pipeline.recorder import Recording
 from stream_hoi.results import Event, LoggedEvent
 from stream_hoi.server.backends.base import JobResult
 from stream_hoi.server.config import Retention
@@ -17,6 +18,7 @@ from stream_hoi.server.events.log import Attachments, EventLog
 log = logging.getLogger(__name__)
 
 _BACKLOG = 1024
+_MOST_AWAITED = 10_000  # Clips. One that could not be cut never comes.
 _CHECKPOINT = 2.0  # Seconds. It bounds how wrong the time of an end can be after a crash.
 _BETWEEN_BATCHES = 0.005  # Python's locks are not fair, so leave the log free for a moment.
 
@@ -41,8 +43,11 @@ class EventDispatcher:
         """Why events are not being stored."""
         self.resumed_at = events.last_id
         """The last id of earlier runs. The ends that they left unstored come right after it."""
+        self.recording = Recording(clips=retention.clips)
+        """What streams are to keep of their events."""
         self._retention = retention
         self._open: dict[tuple[object, int], _OpenEvent] = {}
+        self._awaiting_clip: dict[tuple[object, int], int] = {}  # Each one's start's id.
         self._unstored_ends: dict[int, LoggedEvent] = {}
         self._subscriptions: set[Subscription] = set()
         self._closed, self._lock = threading.Event(), threading.RLock()
@@ -58,14 +63,11 @@ class EventDispatcher:
     def record(self, stream: object, job_result: JobResult, from_upload: bool = False) -> None:
         """Take the events of a result. `stream` is whatever tells apart the ids of two streams."""
         result = job_result.result
-        attached = {
-            number: Attachments(job_result.snapshots.get(number), job_result.samples.get(number))
-            for number in {*job_result.snapshots, *job_result.samples}
-        }
+        attached = _attachments(job_result)
         for number, attachments in attached.items():  # Before an end is announced.
-            if opened := self._open.get((stream, number)):
+            if start_id := self._start_id((stream, number)):
                 with self._reporting():
-                    self.log.attach(opened.start.id, attachments)
+                    self.log.attach(start_id, attachments)
         for event in result.events:
             with self._lock:
                 if event.type == "end":
@@ -76,12 +78,29 @@ class EventDispatcher:
                 start = LoggedEvent(0, "start", 0, *about, event.score, started, query=event.query)
                 start = self._publish(start, from_upload, attached.get(event.id))
                 self._open[stream, event.id] = _OpenEvent(start, event.time, from_upload)
+                if self.recording.clips:
+                    self._awaiting_clip[stream, event.id] = start.id
+        with self._lock:
+            for number in job_result.clips:
+                self._awaiting_clip.pop((stream, number), None)
+            while len(self._awaiting_clip) > _MOST_AWAITED:
+                del self._awaiting_clip[next(iter(self._awaiting_clip))]
+
+    def awaits_clip(self, start_id: int) -> bool:
+        """Whether an event's clip may yet come."""
+        with self._lock:
+            return start_id in self._awaiting_clip.values()
 
     def end_stream(self, stream: object) -> None:
         """End the open events of a stream that will not end them itself."""
         with self._lock:
             for key in [key for key in self._open if key[0] is stream]:
                 self._end(key, None)
+            self._awaiting_clip = {
+                key: start_id
+                for key, start_id in self._awaiting_clip.items()
+                if key[0] is not stream
+            }
 
     def open_events(self) -> list[LoggedEvent]:
         with self._lock:
@@ -134,6 +153,12 @@ class EventDispatcher:
                     busy = verified = True
                     self.log.database.verify(self._closed)
 
+    def _start_id(self, key: tuple[object, int]) -> int:
+        """0 if the event is not stored, or has all that it will get."""
+        with self._lock:
+            opened = self._open.get(key)
+            return opened.start.id if opened else self._awaiting_clip.get(key, 0)
+
     def _end(self, key: tuple[object, int], event: Event | None) -> None:
         if (opened := self._open.pop(key, None)) is None:
             return
@@ -174,6 +199,19 @@ class EventDispatcher:
         if problem != self.problem:
             log.warning("%s", problem or "Events are being stored again.")
         self.problem = problem
+
+
+def _attachments(job_result: JobResult) -> dict[int, Attachments]:
+    """By event id."""
+    snapshots, samples = job_result.snapshots, job_result.samples
+    clips = {
+        number: replace(clip, start=round(job_result.origin + clip.start, 3))
+        for number, clip in job_result.clips.items()
+    }
+    return {
+        number: Attachments(snapshots.get(number), samples.get(number), clips.get(number))
+        for number in {*snapshots, *samples, *clips}
+    }
 
 
 class Subscription:

@@ -6,8 +6,10 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from stream_hoi.pipeline.samples import Sample
-from stream_hoi.results import LoggedEvent
+from stream_hoi.results import Clip, LoggedEvent
 from stream_hoi.server.config import Retention
 from stream_hoi.server.data_folder import EVENTS_FILE
 from stream_hoi.server.errors import NotFound
@@ -30,7 +32,10 @@ _BYTES_IN_USE = """
 SELECT (page_count - freelist_count) * page_size
 FROM pragma_page_count, pragma_freelist_count, pragma_page_size
 """
+_CLIP = TypeAdapter(Clip)
 _PRUNED_AT_ONCE = 200
+_CLIPS_PRUNED_AT_ONCE = 8
+_CLIPS_SHARE = 0.5  # Of a full log. A clip takes the room of some fifty events without one.
 
 MAX_ID = 2**62
 """Above any id, and within SQLite's integers."""
@@ -42,6 +47,8 @@ class Attachments:
 
     snapshot: bytes | None = None
     sample: Sample | None = None
+    clip: Clip | None = None
+    """Its `start` is in seconds since 1970."""
 
 
 class EventLog:
@@ -124,13 +131,24 @@ class EventLog:
 
         `phrase` is words that an event must all hold, and `query` is its query's exact text.
         """
-        return self._listed(EventFilter(camera, phrase, since, until, query), limit)
+        return self.listed(EventFilter(camera, phrase, since, until, query), limit)
 
     def page(self, wanted: EventFilter, limit: int = 100, cursor: str = "") -> Page:
         """The first page of the events that pass a filter, or the one that a cursor names."""
-        found = self._listed(wanted, limit + 1, cursor)
+        found = self.listed(wanted, limit + 1, cursor)
         following = cursor_after(found[limit - 1]) if len(found) > limit else ""
         return Page(found[:limit], self.count(wanted), following)
+
+    def listed(self, wanted: EventFilter, limit: int, cursor: str = "") -> list[LoggedEvent]:
+        """A page's events, without their count."""
+
+        def newest(db: sqlite3.Connection) -> list[Any]:
+            rows, values = selection(db, wanted, cursor)
+            order = "ORDER BY started DESC, start_id DESC"
+            select = f"{_SELECT} WHERE id IN (SELECT id {rows} {order} LIMIT ?) {order}"
+            return db.execute(select, [*values, limit]).fetchall()
+
+        return list(map(_event, self.database.transaction(newest)))
 
     def count(self, wanted: EventFilter) -> int:
         def counted(db: sqlite3.Connection) -> int:
@@ -159,6 +177,16 @@ class EventLog:
         rows = self._rows("SELECT record, jpeg FROM samples WHERE id = ?", start_id)
         return StoredSample.model_validate_json(rows[0][0]).sample(rows[0][1]) if rows else None
 
+    def clip(self, start_id: int) -> Clip | None:
+        """Its `start` is in seconds since 1970."""
+        rows = self._rows("SELECT record, mp4 FROM clips WHERE id = ?", start_id)
+        return replace(_CLIP.validate_json(rows[0][0]), video=rows[0][1]) if rows else None
+
+    def clip_overlay(self, start_id: int) -> Clip | None:
+        """`clip`, with an empty `video`."""
+        rows = self._rows("SELECT record FROM clips WHERE id = ?", start_id)
+        return _CLIP.validate_json(rows[0][0]) if rows else None
+
     def frigate_ids(self) -> dict[int, str]:
         """Frigate's id of each event that is still open there, by our start's id."""
         return dict(self._rows("SELECT id, link FROM events WHERE link IS NOT NULL"))
@@ -175,7 +203,8 @@ class EventLog:
     def prune(self, retention: Retention) -> bool:
         """Delete one batch of ended events: the expired, or else the oldest if the log is too big.
 
-        Returns whether any was deleted. Batches are small, so that other calls get their turn.
+        Old clips go before their events do. Returns whether anything was deleted. Batches are
+        small, so that other calls get their turn.
         """
         cutoff = time.time() - retention.days * 86_400
 
@@ -186,6 +215,8 @@ class EventLog:
 
         def batch(db: sqlite3.Connection) -> bool:
             count = delete(db, "AND started < ?1 AND ended < ?1 LIMIT ?2", cutoff, _PRUNED_AT_ONCE)
+            if _prune_clips(db, retention.megabytes * 1e6):
+                return True
             while count < _PRUNED_AT_ONCE:
                 if db.execute(_BYTES_IN_USE).fetchone()[0] <= retention.megabytes * 1e6:
                     break
@@ -198,15 +229,6 @@ class EventLog:
 
     def close(self) -> None:
         self.database.close()
-
-    def _listed(self, wanted: EventFilter, limit: int, cursor: str = "") -> list[LoggedEvent]:
-        def newest(db: sqlite3.Connection) -> list[Any]:
-            rows, values = selection(db, wanted, cursor)
-            order = "ORDER BY started DESC, start_id DESC"
-            select = f"{_SELECT} WHERE id IN (SELECT id {rows} {order} LIMIT ?) {order}"
-            return db.execute(select, [*values, limit]).fetchall()
-
-        return list(map(_event, self.database.transaction(newest)))
 
     def _rows(self, select: str, *values: object) -> list[Any]:
         return self.database.transaction(lambda db: db.execute(select, values).fetchall())
@@ -224,6 +246,22 @@ def _attach(db: sqlite3.Connection, start_id: int, new: Attachments) -> None:
         put("snapshots", new.snapshot)
     if new.sample:
         put("samples", StoredSample.of(new.sample).model_dump_json(), new.sample.picture)
+    if new.clip:
+        put("clips", _CLIP.dump_json(replace(new.clip, video=b"")).decode(), new.clip.video)
+
+
+def _prune_clips(db: sqlite3.Connection, limit: float) -> bool:
+    """Delete some of the oldest clips, if the log is too big and they take over their share."""
+    if (excess := db.execute(_BYTES_IN_USE).fetchone()[0] - limit) <= 0:
+        return False
+    sizes = db.execute("SELECT id, length(mp4) FROM clips ORDER BY id").fetchall()
+    excess = min(excess, sum(size for _, size in sizes) - _CLIPS_SHARE * limit)
+    has_excess = excess > 0
+    for number, size in sizes[:_CLIPS_PRUNED_AT_ONCE]:
+        if excess > 0:
+            db.execute("DELETE FROM clips WHERE id = ?", (number,))
+        excess -= size
+    return has_excess
 
 
 def _event(row: Any) -> LoggedEvent:

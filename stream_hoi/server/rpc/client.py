@@ -11,9 +11,10 @@ import grpc
 from stream_hoi.errors import InputError, ServerError
 from stream_hoi.pipeline.base import RemoteDetector, Results
 from stream_hoi.pipeline.options import Options
-from stream_hoi.results import LoggedEvent
+from stream_hoi.results import Box, Clip, LoggedEvent, Mark, Verdict
 from stream_hoi.server.access import TOKEN_VARIABLE
 from stream_hoi.server.config import DEFAULT_HOST, DEFAULT_PORT, CameraSettings
+from stream_hoi.server.events.history import EventFilter, Page
 from stream_hoi.server.rpc import messages
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.v1.detection_pb2_grpc import DetectionStub
@@ -133,9 +134,51 @@ class Client(RemoteDetector):
         )
         return list(self._stream(self._stub.SearchEvents, request, messages.read_event))
 
+    def page(self, wanted: EventFilter, limit: int = 100, cursor: str = "") -> Page:
+        """Up to 1,000 of the events that pass a filter, their count, and the next page's cursor."""
+        request = pb.SearchRequest(**vars(wanted), limit=limit, cursor=cursor)
+        page = self._call(self._stub.PageEvents, request)
+        return Page(list(map(messages.read_event, page.events)), page.total, page.next)
+
     def snapshot(self, start_id: int) -> bytes:
         """An event's JPEG."""
         return self._call(self._stub.GetSnapshot, pb.SnapshotRequest(start_id=start_id)).jpeg
+
+    def clip(self, start_id: int) -> Clip:
+        """An event's MP4 and its boxes. Its `start` is in seconds since 1970."""
+        request = pb.SnapshotRequest(start_id=start_id)
+        return messages.read_clip(list(self._stream(self._stub.GetClip, request, lambda m: m)))
+
+    def mark_event(self, event: int, verdict: Verdict) -> Mark:
+        """Say that an event, named by its start's id or its end's, was "right" or "wrong"."""
+        return self._add_mark(verdict, event=event)
+
+    def mark_missed(
+        self, camera: str, query: str, time: float | None = None, box: Box | None = None
+    ) -> Mark:
+        """Say that a phrase was true on a camera, now or at a time in the last two minutes.
+
+        It is about whoever scores best, unless a `box` in fractions of the frame is given.
+        """
+        return self._add_mark("missed", camera=camera, query=query, time=time, box=box)
+
+    def mark_picture(
+        self, picture: bytes, query: str, verdict: Verdict, box: Box | None = None
+    ) -> Mark:
+        """Say that a phrase is "right" or "wrong" of someone in an image file's bytes."""
+        return self._add_mark(verdict, picture=picture, query=query, box=box)
+
+    def marks(self, query: str = "", camera: str = "") -> list[Mark]:
+        """The newest first: of a phrase and its paraphrases, or of all."""
+        request = pb.ListMarksRequest(query=query, camera=camera)
+        return list(self._stream(self._stub.ListMarks, request, messages.read_mark))
+
+    def picture_of_mark(self, mark: int) -> bytes:
+        """A JPEG."""
+        return self._call(self._stub.GetMarkPicture, pb.MarkId(id=mark)).jpeg
+
+    def undo_mark(self, mark: int) -> None:
+        self._call(self._stub.UndoMark, pb.MarkId(id=mark))
 
     def reload(self) -> pb.Description:
         """Have the server load its model again, which may take the minute of a build."""
@@ -143,6 +186,10 @@ class Client(RemoteDetector):
 
     def close(self) -> None:
         self._channel.close()
+
+    def _add_mark(self, verdict: Verdict, **about: Any) -> Mark:
+        request = messages.mark_request(verdict, **about)
+        return messages.read_mark(self._call(self._stub.AddMark, request))
 
     def _call(self, method: Any, request: object, timeout: float | None = 60) -> Any:
         with self._statuses():

@@ -1,9 +1,10 @@
 """Our records to and from the messages of the contract."""
 
 import math
-from dataclasses import is_dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import is_dataclass, replace
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.json_format import MessageToDict
@@ -11,9 +12,10 @@ from google.protobuf.json_format import MessageToDict
 from stream_hoi import results
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.options import Options
-from stream_hoi.queries import parse_actions, parse_queries
-from stream_hoi.results import Explanation, FrameResult, LoggedEvent
+from stream_hoi.queries import MAX_QUERY_LENGTH, parse_actions, parse_queries
+from stream_hoi.results import Box, Clip, Explanation, FrameResult, LoggedEvent, Mark, Verdict
 from stream_hoi.server.config import CameraSettings
+from stream_hoi.server.events.history import EventFilter
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.video.feed import Chunk, Coded, Piece, Raw
 from stream_hoi.video.location import without_secrets
@@ -25,6 +27,7 @@ MAX_MESSAGE_BYTES = 64 << 20
 """Room for one raw 4K frame, twice over."""
 
 _MAX_TIME = 1e20  # Above any 64-bit clock, and far from overflowing when multiplied by `fps`.
+_CLIP_PART = 1 << 20
 _CORNERS = ("x1", "y1", "x2", "y2")
 _CODECS: dict[int, Literal["h264", "hevc", "mjpeg"]] = {
     pb.Packet.H264: "h264",
@@ -118,6 +121,52 @@ def read_event(message: pb.LoggedEvent) -> LoggedEvent:
     return event
 
 
+def read_filter(request: pb.SearchRequest) -> EventFilter:
+    since, until = (optional(request, name) for name in ("since", "until"))
+    return EventFilter(
+        request.camera, request.phrase[:MAX_QUERY_LENGTH], since, until, request.query
+    )
+
+
+def clip_messages(clip: Clip) -> Iterator[pb.Clip]:
+    """In parts, since gRPC's clients refuse a message of over 4 MB by default."""
+    yield pb.Clip(**_sent(replace(clip, video=clip.video[:_CLIP_PART])))
+    for first in range(_CLIP_PART, len(clip.video), _CLIP_PART):
+        yield pb.Clip(video=clip.video[first : first + _CLIP_PART])
+
+
+def read_clip(parts: Sequence[pb.Clip]) -> Clip:
+    clip: Clip = _received(parts[0])
+    return replace(clip, video=b"".join(part.video for part in parts))
+
+
+def mark_message(mark: Mark) -> pb.Mark:
+    return pb.Mark(**_sent(mark))
+
+
+def read_mark(message: pb.Mark) -> Mark:
+    mark: Mark = _received(message)
+    return mark
+
+
+def mark_request(verdict: str, box: Box | None = None, **about: Any) -> pb.MarkRequest:
+    if verdict not in get_args(Verdict):
+        raise InputError(f"A mark is right, wrong or missed, not {verdict!r}.")
+    corners = box and pb.Box(**dict(zip(_CORNERS, box, strict=True)))
+    return pb.MarkRequest(verdict=verdict.upper(), box=corners, **about)
+
+
+def read_verdict(request: pb.MarkRequest) -> Verdict:
+    for verdict in get_args(Verdict):
+        if pb.Mark.Verdict.Value(verdict.upper()) == request.verdict:
+            return verdict
+    raise InputError("A mark needs a verdict: RIGHT, WRONG or MISSED.")
+
+
+def read_box(request: pb.MarkRequest) -> Box | None:
+    return _received(request.box) if request.HasField("box") else None
+
+
 def settings_message(name: str, settings: CameraSettings) -> pb.CameraSettings:
     given = settings.model_dump(exclude_defaults=True)
     given["zones"] = {zone: {"points": chain(*polygon)} for zone, polygon in settings.zones.items()}
@@ -145,13 +194,13 @@ def camera_message(camera: "Camera") -> pb.Camera:
 
 def _sent(record: Any) -> dict[str, Any]:
     def value(name: str, content: Any) -> Any:
-        if name.endswith("box"):
+        if name.endswith("box") and content:
             return dict(zip(_CORNERS, content, strict=True))
         if isinstance(content, tuple):
             return [value(name, item) for item in content]
         if is_dataclass(content):
             return _sent(content)
-        return content.upper() if name == "type" else content
+        return content.upper() if name in ("type", "verdict") else content
 
     return {name: value(name, content) for name, content in vars(record).items()}
 

@@ -16,11 +16,12 @@ from stream_hoi.cluster.worker import WorkerLost
 from stream_hoi.errors import EngineError, InputError, StreamHoiError
 from stream_hoi.pipeline.options import Options
 from stream_hoi.queries import parse_queries
-from stream_hoi.results import FrameResult
+from stream_hoi.results import FrameResult, Mark
 from stream_hoi.server.app import App
 from stream_hoi.server.backends.base import Job
 from stream_hoi.server.config import MAX_NAME_LENGTH, is_name
 from stream_hoi.server.errors import LimitExceeded, NotFound
+from stream_hoi.server.events.log import MAX_ID
 from stream_hoi.server.rpc import messages
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.v1.detection_pb2_grpc import DetectionServicer
@@ -34,6 +35,7 @@ MAX_STREAMS = 256
 """Detect, Subscribe and WatchEvents calls that may be open at once."""
 
 _PIECES_AHEAD = 4
+_LARGEST_PAGE = 1000
 _STATUSES: dict[type, grpc.StatusCode] = {
     NotFound: grpc.StatusCode.NOT_FOUND,
     InputError: grpc.StatusCode.INVALID_ARGUMENT,
@@ -81,8 +83,9 @@ class DetectionService(DetectionServicer):
                 # Closing them also ends a job that opens too late.
                 stack.callback(pieces.close, discard=True)
                 name, open_feed = config.name or "stream", self._app.backend.open_feed
+                recording = self._app.dispatcher.recording if config.record else None
                 job = await self._in_thread(
-                    open_feed, name, pieces, config.live, options, config.record
+                    open_feed, name, pieces, config.live, options, recording
                 )
                 self._jobs.add(job)
                 stack.callback(self._drop, job, config.record)
@@ -148,26 +151,80 @@ class DetectionService(DetectionServicer):
     async def SearchEvents(
         self, request: pb.SearchRequest, context: ServicerContext
     ) -> AsyncIterator[pb.LoggedEvent]:
-        since, until = (messages.optional(request, name) for name in ("since", "until"))
-        how = request.camera, request.phrase[:200], since, until, request.limit or 100
         async with _statuses(context):
-            found = await self._in_thread(self._app.event_log.search, *how, request.query)
+            wanted, listed = messages.read_filter(request), self._app.event_log.listed
+            found = await self._in_thread(listed, wanted, request.limit or 100, request.cursor)
         for event in found:
             yield messages.event_message(event)
+
+    async def PageEvents(self, request: pb.SearchRequest, context: ServicerContext) -> pb.EventPage:
+        async with _statuses(context):
+            wanted, limit = messages.read_filter(request), min(request.limit or 100, _LARGEST_PAGE)
+            page = await self._in_thread(self._app.event_log.page, wanted, limit, request.cursor)
+        events = map(messages.event_message, page.events)
+        return pb.EventPage(events=events, total=page.total, next=page.next)
 
     async def GetSnapshot(
         self, request: pb.SnapshotRequest, context: ServicerContext
     ) -> pb.Snapshot:
-        start_id = min(request.start_id, 2**62)
+        start_id = min(request.start_id, MAX_ID)
         async with _statuses(context):
             if not (jpeg := await self._in_thread(self._app.event_log.snapshot, start_id)):
                 raise NotFound("That event has no snapshot.")
         return pb.Snapshot(jpeg=jpeg)
 
+    async def GetClip(
+        self, request: pb.SnapshotRequest, context: ServicerContext
+    ) -> AsyncIterator[pb.Clip]:
+        start_id = min(request.start_id, MAX_ID)
+        async with _statuses(context):
+            if not (clip := await self._in_thread(self._app.event_log.clip, start_id)):
+                raise NotFound("That event has no clip, or not yet.")
+        for message in messages.clip_messages(clip):
+            yield message
+
+    async def AddMark(self, request: pb.MarkRequest, context: ServicerContext) -> pb.Mark:
+        async with _statuses(context):
+            return messages.mark_message(await self._in_thread(self._add_mark, request))
+
+    async def UndoMark(self, request: pb.MarkId, context: ServicerContext) -> pb.Done:
+        async with _statuses(context):
+            await self._in_thread(self._app.marks.undo, request.id)
+        return pb.Done()
+
+    async def ListMarks(
+        self, request: pb.ListMarksRequest, context: ServicerContext
+    ) -> AsyncIterator[pb.Mark]:
+        async with _statuses(context):
+            found = await self._in_thread(self._app.marks.find, request.query, request.camera)
+        for mark in found:
+            yield messages.mark_message(mark)
+
+    async def GetMarkPicture(self, request: pb.MarkId, context: ServicerContext) -> pb.Snapshot:
+        async with _statuses(context):
+            return pb.Snapshot(jpeg=await self._in_thread(self._app.marks.picture, request.id))
+
     async def Reload(self, request: pb.ReloadRequest, context: ServicerContext) -> pb.Description:
         async with _statuses(context):
             await self._in_thread(self._app.backend.reload)
         return await self.Describe(request, context)
+
+    def _add_mark(self, request: pb.MarkRequest) -> Mark:
+        marks, verdict, box = (
+            self._app.marks,
+            messages.read_verdict(request),
+            messages.read_box(request),
+        )
+        match request.WhichOneof("about"):
+            case "event":
+                return marks.mark_event(request.event, verdict)
+            case "picture":
+                return marks.mark_picture(request.picture, request.query, verdict, box)
+            case "camera" if verdict == "missed":
+                camera, time = self._app.cameras[request.camera], messages.optional(request, "time")
+                return marks.mark_missed(camera, request.query, time, box)
+            case _:
+                raise InputError("A mark is about an event, a picture or, if MISSED, a camera.")
 
     def _with_queries(self, options: Options) -> Options:
         return replace(options, queries=options.queries or self._app.defaults.queries)
@@ -178,7 +235,8 @@ class DetectionService(DetectionServicer):
                 self._app.dispatcher.record(job, job_result)
                 if job not in self._jobs:  # Its caller left meanwhile.
                     self._app.dispatcher.end_stream(job)
-            yield job_result.result
+            if job_result.is_news:
+                yield job_result.result
 
     def _drop(self, job: Job, record: bool) -> None:
         self._jobs.discard(job)

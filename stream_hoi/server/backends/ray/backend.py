@@ -20,6 +20,7 @@ from stream_hoi.files import fingerprint, stamp
 from stream_hoi.model.config import DEFAULT_MODEL, MODEL_FILES, ModelConfig
 from stream_hoi.pipeline.marks import Correction
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.recorder import Recording
 from stream_hoi.pipeline.samples import Sample
 from stream_hoi.queries import Query
 from stream_hoi.results import Box
@@ -121,7 +122,12 @@ class RayBackend:
         self.pool.assign(0).run(JobService.check, options)
 
     def open_camera(
-        self, name: str, location: Location, options: Options, resume: ResumePoint
+        self,
+        name: str,
+        location: Location,
+        options: Options,
+        resume: ResumePoint,
+        recording: Recording,
     ) -> Job:
         """Have a worker connect to a URL. A file of this machine is sent to it instead."""
         if isinstance(location, str) and is_webcam(location):
@@ -130,7 +136,9 @@ class RayBackend:
             if isinstance(location, Path) or is_file(location):
                 for part in _parts(location):
                     job.worker.run(JobService.append_to_file, job.id, part)
-            job.worker.run(JobService.open_camera, job.id, name, str(location), options, resume)
+            job.worker.run(
+                JobService.open_camera, job.id, name, str(location), options, resume, recording
+            )
         return job
 
     def open_feed(
@@ -139,12 +147,12 @@ class RayBackend:
         pieces: Iterable[Piece],
         live: bool,
         options: Options,
-        snapshots: bool,
+        recording: Recording | None,
         worker: Worker | None = None,
     ) -> Job:
         """Analyse pushed video. A caller that names the `worker` accounts for its load."""
         with self._new_job(options, worker) as job:
-            job.worker.run(JobService.open_feed, job.id, name, live, options, snapshots)
+            job.worker.run(JobService.open_feed, job.id, name, live, options, recording)
         job.send(pieces)
         return job
 

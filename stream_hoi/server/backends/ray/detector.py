@@ -46,7 +46,7 @@ class RayDetector(RemoteDetector):
         live: bool = False,
         worker: Worker | None = None,
     ) -> Results:
-        job = self._backend.open_feed(name, pieces, live, options, False, worker)
+        job = self._backend.open_feed(name, pieces, live, options, None, worker)
         try:
             yield from (job_result.result for job_result in job)
         finally:

@@ -15,6 +15,7 @@ from stream_hoi.channel import Channel
 from stream_hoi.errors import EngineError, StreamHoiError
 from stream_hoi.pipeline.marks import Correction
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.recorder import Recording
 from stream_hoi.pipeline.samples import Moment, Sample
 from stream_hoi.queries import Query
 from stream_hoi.results import Box
@@ -107,16 +108,23 @@ class JobService:
         self._files[job_id].write(data)
 
     def open_camera(
-        self, job_id: int, name: str, url: str, options: Options, resume: ResumePoint
+        self,
+        job_id: int,
+        name: str,
+        url: str,
+        options: Options,
+        resume: ResumePoint,
+        recording: Recording,
     ) -> None:
         location = Path(self._files[job_id].name) if job_id in self._files else url
-        self._start(job_id, _RunningJob(self._backend.open_camera(name, location, options, resume)))
+        job = self._backend.open_camera(name, location, options, resume, recording)
+        self._start(job_id, _RunningJob(job))
 
     def open_feed(
-        self, job_id: int, name: str, live: bool, options: Options, snapshots: bool
+        self, job_id: int, name: str, live: bool, options: Options, recording: Recording | None
     ) -> None:
         pieces: Channel[Piece] = Channel(_PIECES_AHEAD)
-        job = self._backend.open_feed(name, pieces, live, options, snapshots)
+        job = self._backend.open_feed(name, pieces, live, options, recording)
         self._start(job_id, _RunningJob(job, pieces))
 
     def push(self, job_id: int, piece: Piece | EndOfStream) -> bool:
