@@ -10,12 +10,20 @@ from stream_hoi.progress import console
 
 def build(
     output: Annotated[
-        Path, Option(help="model.plan (TensorRT), model.onnx (any CPU) or model.xml (OpenVINO).")
+        Path,
+        Option(
+            metavar="FILE",
+            help="The engine to write: model.plan (TensorRT), model.onnx (any CPU) or model.xml "
+            "(OpenVINO).",
+        ),
     ],
     model: Annotated[
-        Path | None, Argument(metavar="MODEL_DIR", help="Left out: the default model.")
+        Path | None,
+        Argument(metavar="MODEL_DIR", help="A model folder. Left out: the default model."),
     ] = None,
-    profile: Annotated[Path | None, Option(help="A build profile, as in engines/.")] = None,
+    profile: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML build profile, as in engines/.")
+    ] = None,
 ) -> None:
     """Export a model and compile it to an engine."""
     from stream_hoi.engine.build import build

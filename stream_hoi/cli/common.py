@@ -2,11 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
 
+from stream_hoi.cli.help import PlainCommand
 from stream_hoi.errors import StreamHoiError
 from stream_hoi.progress import console
 
@@ -21,7 +22,11 @@ EngineOption = Annotated[
 ]
 RuntimeOption = Annotated[
     Literal["tensorrt", "openvino", "onnxruntime", "pytorch"] | None,
-    Option(help="What runs a model folder. Left out: the fastest at hand."),
+    Option(
+        metavar="NAME",
+        help="What runs a model folder: tensorrt, openvino, onnxruntime or pytorch. "
+        "Left out: the fastest at hand.",
+    ),
 ]
 QueryOption = Annotated[
     list[str] | None,
@@ -29,7 +34,7 @@ QueryOption = Annotated[
         "--query",
         "-q",
         metavar="PHRASE",
-        help="'person riding a bike', or 'ride:bike'. May be repeated.",
+        help="What to look for: 'person riding a bike', or 'ride:bike'. May be repeated.",
     ),
 ]
 QueriesOption = Annotated[
@@ -41,27 +46,36 @@ FpsOption = Annotated[
 ThresholdOption = Annotated[
     float | None,
     Option(
-        metavar="T", help="The lowest score to report. 0 gives each frame's best 100 candidates."
+        metavar="T",
+        help="The lowest score to report, from 0 to 1. 0 gives each frame's best 100 candidates.",
     ),
 ]
 ExactOption = Annotated[
     bool, Option("--exact", help="Take no shortcut that depends on earlier frames' pixels.")
 ]
 ActionOption = Annotated[
-    list[str] | None, Option(metavar="ACTOR:ACTION", help="Such as dog:run. May be repeated.")
+    list[str] | None,
+    Option(metavar="ACTOR:ACTION", help="An action to look for, such as dog:run. May be repeated."),
 ]
 MasksOption = Annotated[bool, Option("--masks", help="Give each action a mask.")]
 RelationshipsOption = Annotated[
     int, Option(metavar="N", help="Report each frame's N best relationships of any two objects.")
 ]
 DataOption = Annotated[
-    Path | None, Option(help="The server's folder of events and cameras. By default, your own.")
+    Path | None,
+    Option(
+        metavar="FOLDER",
+        help="The server's folder of events, cameras and marks. Left out: the one that "
+        "'serve' uses by default.",
+    ),
 ]
 RayOption = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Work on a Ray cluster: its head's HOST:PORT, auto, or local."),
 ]
-ServerOption = Annotated[str, Option(metavar="HOST:PORT", help="With TLS: tls://HOST:PORT.")]
+ServerOption = Annotated[
+    str, Option(metavar="HOST:PORT", help="The running server. With TLS: tls://HOST:PORT.")
+]
 LOCAL_SERVER = "127.0.0.1:50051"
 
 
@@ -89,8 +103,17 @@ def explanations(options: "Options") -> list[str]:
     return [str(Explanation.of(query)) for query in (*options.queries, *options.actions)]
 
 
+class _App(typer.Typer):
+    def command(self, name: str | None = None, **settings: Any) -> Any:
+        return super().command(name, cls=PlainCommand, **settings)
+
+    def add_typer(self, typer_instance: typer.Typer, **settings: Any) -> None:
+        summary = (typer_instance.info.help or "").partition("\n")[0]  # Or it is cut short.
+        super().add_typer(typer_instance, short_help=summary, **settings)
+
+
 def new_app(summary: str | None = None) -> typer.Typer:
-    return typer.Typer(
+    return _App(
         help=summary,
         add_completion=False,
         no_args_is_help=True,

@@ -27,7 +27,10 @@ def evaluate(
     ],
     query: common.QueryOption = None,
     queries: common.QueriesOption = None,
-    media: Annotated[Path | None, Option(help="Where the files are, if not beside it.")] = None,
+    media: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Where the videos and images are, if not beside DATA."),
+    ] = None,
     engine: common.EngineOption = None,
     runtime: common.RuntimeOption = None,
     fps: common.FpsOption = None,
@@ -39,10 +42,15 @@ def evaluate(
         bool, Option("--actions", help="Measure the action head: actions, masks or relationships.")
     ] = False,
     seen: Annotated[
-        Path | None, Option(help="VRD's training annotations, to measure zero-shot relationships.")
+        Path | None,
+        Option(
+            metavar="FILE", help="VRD's training annotations, to measure zero-shot relationships."
+        ),
     ] = None,
     by_class: Annotated[bool, Option("--by-class", help="Print each class's score too.")] = False,
-    output: Annotated[Path | None, Option(help="Write all the figures as JSON.")] = None,
+    output: Annotated[
+        Path | None, Option(metavar="FILE", help="Write all the figures as JSON.")
+    ] = None,
     report: Annotated[
         Path | None, Option(metavar="FILE.html", help="Write curves, and pictures of each error.")
     ] = None,

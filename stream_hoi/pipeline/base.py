@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from typing import Self
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from stream_hoi.errors import InputError
 from stream_hoi.pipeline.options import Options
 from stream_hoi.queries import Query, parse_actions, parse_queries
-from stream_hoi.results import FrameResult
+from stream_hoi.results import Clip, FrameResult
 from stream_hoi.video.feed import Piece, Raw
 from stream_hoi.video.frame import Frame
 from stream_hoi.video.source import Container, open_source
@@ -21,6 +21,7 @@ from stream_hoi.video.upload import chunks
 
 Results = Generator[FrameResult, None, None]
 Watcher = Callable[[Frame, FrameResult], None]
+Keeper = Callable[[Mapping[int, bytes], Mapping[int, Clip]], None]
 Pixels = NDArray[np.uint8]
 
 
@@ -69,12 +70,19 @@ class BaseDetector(ABC):
             options,
         )
 
-    def analyse(self, source: Container, options: Options, watch: Watcher | None = None) -> Results:
+    def analyse(
+        self,
+        source: Container,
+        options: Options,
+        watch: Watcher | None = None,
+        keep: Keeper | None = None,
+    ) -> Results:
         """One result for each analysed frame. A file's last one ends the events still open.
 
-        `watch` is shown each frame with its result.
+        `watch` is shown each frame with its result. `keep` is given snapshots and clips by event
+        id, as `AnalysedFrame` describes them.
         """
-        results = self._analyse(source, options, watch)
+        results = self._analyse(source, options, watch, keep)
         return results if source.live else _fold_closing(results)
 
     @abstractmethod
@@ -84,7 +92,9 @@ class BaseDetector(ABC):
         """Analyse a feed. If it is `live`, frames that the engine has no time for are dropped."""
 
     @abstractmethod
-    def _analyse(self, source: Container, options: Options, watch: Watcher | None) -> Results: ...
+    def _analyse(
+        self, source: Container, options: Options, watch: Watcher | None, keep: Keeper | None
+    ) -> Results: ...
 
     @abstractmethod
     def close(self) -> None: ...
@@ -99,7 +109,11 @@ class BaseDetector(ABC):
 class RemoteDetector(BaseDetector):
     """Detection in another process. Video is sent still compressed."""
 
-    def _analyse(self, source: Container, options: Options, watch: Watcher | None) -> Results:
+    def _analyse(
+        self, source: Container, options: Options, watch: Watcher | None, keep: Keeper | None
+    ) -> Results:
+        if keep:
+            raise InputError("Clips are cut where the video is analysed: use a Detector.")
         if watch and source.file is None:
             raise InputError(
                 f"With --server or --ray only a file can be rendered, not {source.name}."

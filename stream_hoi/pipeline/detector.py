@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from stream_hoi.engine.loading import load_engine
-from stream_hoi.pipeline.base import BaseDetector, Results, Watcher
+from stream_hoi.pipeline.base import BaseDetector, Keeper, Results, Watcher
 from stream_hoi.pipeline.options import Options
+from stream_hoi.pipeline.recorder import Recording
 from stream_hoi.pipeline.scheduler import Scheduler
 from stream_hoi.video.feed import Feed, Piece
 from stream_hoi.video.source import Source
@@ -36,15 +37,20 @@ class Detector(BaseDetector):
     def push(
         self, pieces: Iterable[Piece], options: Options, name: str = "frames", live: bool = False
     ) -> Results:
-        return self._analyse(Feed(name, pieces, live), options, None)
+        return self._analyse(Feed(name, pieces, live), options, None, None)
 
-    def _analyse(self, source: Source, options: Options, watch: Watcher | None) -> Results:
-        stream = self.scheduler.open(source, options)
+    def _analyse(
+        self, source: Source, options: Options, watch: Watcher | None, keep: Keeper | None
+    ) -> Results:
+        stream = self.scheduler.open(source, options, recording=Recording() if keep else None)
         try:
             for analysed in stream:
                 if watch and not analysed.result.closing:
                     watch(analysed.frame, analysed.result)
-                yield analysed.result
+                if keep:
+                    keep(analysed.snapshots, analysed.clips)
+                if analysed.result.events or not analysed.result.closing:
+                    yield analysed.result
         finally:
             stream.abandon()
 

@@ -52,6 +52,8 @@ class Options:
     relationships: int = 0
     """How many of each frame's best relationships between any two objects to report."""
     rules: Mapping[Query, Rule] = field(default_factory=dict)
+    usual_rule: Rule = field(default_factory=Rule)
+    """For the queries that have none of the `rules`."""
     marks: Mapping[str, "Correction"] = field(default_factory=dict)
     """What has been learnt from marks, by each phrase's `meaning`. It is read at every frame."""
 

@@ -55,6 +55,7 @@ class Recorder:
     def __init__(self, name: str, recording: Recording, live: bool) -> None:
         self.buffer = PacketBuffer(recording.buffer_bytes)
         self._name, self._recording, self._live = name, recording, live
+        self._has_failed = False
         self._best = BestFrames()
         self._candidates: dict[Key, _Take] = {}
         self._takes: dict[int, _Take] = {}
@@ -63,8 +64,13 @@ class Recorder:
 
     def add(self, frame: Frame) -> None:
         """Take each decoded frame, analysed or not."""
-        if self._recording.clips:
+        if not self._recording.clips or self._has_failed:
+            return
+        try:
             self.buffer.add(frame)
+        except Exception:
+            log.exception("%s: its events will have no clips.", self._name)
+            self._has_failed = True
 
     def record(
         self,

@@ -14,7 +14,6 @@ from stream_hoi.pipeline.options import Options, Rule
 from stream_hoi.pipeline.scoring import QueryScorer
 from stream_hoi.queries import Query, parse_vocabulary
 
-_USUAL = Rule()
 _ANY = Query.label("hold", "cup")  # The detector needs a query even to find only the people.
 
 
@@ -88,7 +87,7 @@ class StreamSetup:
         return bool(self.options.relationships) or any(kind is not None for kind in kinds)
 
     def rule(self, query: Query) -> Rule:
-        return self.options.rules.get(query, _USUAL)
+        return self.options.rules.get(query, self.options.usual_rule)
 
     def threshold(self, query: Query) -> float:
         """The lowest score that is reported."""

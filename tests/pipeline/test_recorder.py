@@ -135,6 +135,13 @@ def test_a_failed_cut_costs_only_that_clip(monkeypatch, caplog):
     assert "door: an event has no clip. No space" in caplog.text
 
 
+def test_a_failure_of_the_buffer_costs_only_the_clips(monkeypatch, caplog):
+    monkeypatch.setattr(recording.PacketBuffer, "add", lambda *_: 1 / 0)
+    got = record([0.9] * 10)
+    assert (len(got.events), len(got.snapshots), got.clips) == (2, 1, {})
+    assert caplog.text.count("will have no clips") == 1
+
+
 def test_a_live_stream_does_not_wait_for_slow_cuts(monkeypatch):
     go, real = threading.Event(), recording.cut
     monkeypatch.setattr(recording, "cut", lambda footage: go.wait(60) and real(footage))

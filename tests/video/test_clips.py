@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import media
+from camera_servers import files_of, web_camera, write_playlist
 from stream_hoi.video import clips
 from stream_hoi.video.buffer import PacketBuffer
 from stream_hoi.video.feed import Chunk, Coded, Feed, Raw
@@ -38,6 +39,9 @@ FILES = {
         {"gop_size": 10, "max_b_frames": 2, "options": {"qmax": "2"}},
         False,
     ),
+    "mpeg-2": ("a.ts", "mpeg2video", {"gop_size": 10, "options": {"qmax": "2"}}, False),
+    "vp8": ("a.webm", "libvpx", {"gop_size": 10}, False),
+    "10 bits": ("a.mp4", "libx264", {"pix_fmt": "yuv420p10le"}, False),
     "mjpeg": ("a.avi", "mjpeg", {}, False),
     "a codec that is not kept": ("a.mkv", "ffv1", {}, False),
 }
@@ -254,6 +258,15 @@ def test_a_real_camera_is_copied(rtsp):
     video = clips.cut(footage)
     assert is_copy(video, footage)
     assert np.array_equal(played(video)[0].rgb(), frames[2].rgb())
+
+
+def test_a_playlist_is_copied_across_its_segments(tmp_path):
+    write_playlist(tmp_path, 15)
+    with web_camera(files_of(tmp_path)) as url:
+        footage = filled(open_source(url + "/a.m3u8")).footage(0.3, 1.2)
+    video = clips.cut(footage)
+    assert is_copy(video, footage)
+    assert_shows(video, range(3, 13))
 
 
 def test_an_idle_stream_holds_one_gop_more_than_it_is_asked_to():

@@ -37,7 +37,8 @@ _CODECS: dict[int, Literal["h264", "hevc", "mjpeg"]] = {
 
 
 def config_message(options: Options, name: str, live: bool, record: bool) -> pb.DetectRequest:
-    settings = {key: value for key, value in vars(options).items() if key not in ("rules", "marks")}
+    unsent = "rules", "usual_rule", "marks"
+    settings = {key: value for key, value in vars(options).items() if key not in unsent}
     settings["queries"] = [query.text for query in options.queries]
     settings["actions"] = [query.text for query in options.actions]
     return pb.DetectRequest(config=pb.StreamConfig(name=name, live=live, record=record, **settings))
