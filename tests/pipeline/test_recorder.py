@@ -189,3 +189,25 @@ def test_a_stream_that_fails_first_gives_each_event_its_snapshot_and_clip(engine
             take(got, each.result, each.snapshots, each.clips)
     assert got.clips.keys() == {event.id for event in got.events} != set()
     assert all(len(numbers(c)) == 12 and c.boxes[0].object_box for c in got.clips.values())
+
+
+def test_a_camera_that_is_lost_gives_its_clips_without_waiting_for_its_return(engine):
+    class Camera(Feed):
+        def __iter__(self):
+            for frame in super().__iter__():
+                yield frame
+                analysed.acquire()
+            yield None
+            back.wait()
+
+    analysed, back, got = threading.Semaphore(0), threading.Event(), Recorded()
+    pieces = [Coded("h264", p, n / 10) for n, p in enumerate(media.packets(media.scene(6)))]
+    options = Options(parse_queries([media.PHOTOGRAPHING]))
+    with closing(Scheduler(engine)) as scheduler:
+        for each in scheduler.open(Camera("door", pieces, True), options, recording=Recording()):
+            take(got, each.result, each.snapshots, each.clips)
+            analysed.release()
+            if got.clips:
+                break
+        back.set()
+    assert got.clips.keys() == {event.id for event in got.events if event.type == "end"}
