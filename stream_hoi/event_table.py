@@ -44,14 +44,15 @@ class EventTable:
         self._file.flush()
 
     def add(self, row: EventRow) -> None:
-        self._writer.writerow(map(_cell, astuple(row)))
+        self._writer.writerow(map(cell, astuple(row)))
         self._file.flush()
 
     def close(self) -> None:
         self._file.close()
 
 
-def _cell(value: object) -> object:
+def cell(value: object) -> object:
+    """A value as a spreadsheet shows it, and never runs it."""
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M:%S}"
     if isinstance(value, float):

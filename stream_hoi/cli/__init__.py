@@ -8,6 +8,7 @@ from stream_hoi.cli.common import new_app, run
 from stream_hoi.cli.detect import detect
 from stream_hoi.cli.evaluate import evaluate
 from stream_hoi.cli.events import events
+from stream_hoi.cli.marks import marks
 from stream_hoi.cli.serve import reload, serve
 from stream_hoi.cli.train import train
 
@@ -17,6 +18,7 @@ def application() -> Typer:
     for command in (detect, serve, events, reload, train, evaluate, build):
         app.command()(command)
     app.add_typer(cameras, name="cameras")
+    app.add_typer(marks, name="marks")
     return app
 
 

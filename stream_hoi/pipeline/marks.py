@@ -30,7 +30,7 @@ _WIDE, _NARROW = 0.25, 0.075
 _NARROW_VARIANCE = 20.0
 _WIDE_VARIANCE, _PER_PAIR, _MOST_PAIRS = 0.25, 3.0, 5
 
-_SCORES = 1e-3, 0.99  # Beyond these, one score is as sure as another.
+_SCORES = 1e-4, 0.99  # Beyond these, one score is as sure as another.
 _NEWTON_STEPS = 40
 _LONGEST_STEP = 2.0  # In logits. A whole step overshoots where the model is sure and wrong.
 

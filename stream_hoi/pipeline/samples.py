@@ -12,7 +12,7 @@ from stream_hoi.engine.runtimes.base import Floats
 from stream_hoi.pipeline.marks import ModelIdentity, identity
 from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.pipeline.stages.base import FrameState, Look
-from stream_hoi.pipeline.stages.marks import LATEST
+from stream_hoi.pipeline.stages.marks import LATEST, SAME_ACTOR_IOU
 from stream_hoi.queries import Query
 from stream_hoi.results import Action, Box, FrameResult, Interaction
 from stream_hoi.video.frame import Frame
@@ -26,8 +26,8 @@ PAST = 120
 _SIDE = 960
 _BETTER = 0.05  # What a score must gain for another picture to be encoded.
 _LONGEST_WAIT = 60.0  # Seconds between an open event's samples.
+_LONGEST_DELAY = 20.0
 _NEAR = 4.0  # Seconds. Someone who keeps still is looked at more often than this.
-_SAME_ACTOR_IOU = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +84,14 @@ class Observation:
     def own_score(self, query: Query, found: Interaction | Action) -> float:
         return self.unmarked.get((_actor(found)[0], query), found.score)
 
-    def looks_at(self, track: int, query: Query) -> Sequence[Look]:
-        return () if query in self.setup.classes else self.looks.get(track, ())
+    def looks_at(self, found: Interaction | Action, query: Query) -> Sequence[Look]:
+        """A second box of someone has a track of its own, and their looks."""
+        track, box = _actor(found)
+        if query in self.setup.classes or not self.boxes:
+            return ()
+        if track not in self.boxes:
+            track = max(self.boxes, key=lambda other: _iou(box, self.boxes[other]))
+        return self.looks[track] if _iou(box, self.boxes[track]) > SAME_ACTOR_IOU else ()
 
 
 @dataclass
@@ -143,7 +149,7 @@ def _add(event: _Open, frame: Frame, found: Interaction | Action, seen: Observat
         sample = better.joined(sample.embeddings)
     elif score > sample.score:
         sample = replace(sample, score=score)
-    looks = seen.looks_at(event.track, event.query)
+    looks = seen.looks_at(found, event.query)
     if new := [look.embedding for look in looks if look.time > event.last_look]:
         sample, event.last_look = sample.joined(new), looks[-1].time
     event.sample = sample
@@ -166,7 +172,7 @@ def still_sample(
     if not fits:
         return None
     track = max(fits, key=fits.__getitem__)
-    embeddings = [look.embedding for look in seen.looks_at(track, query)]
+    embeddings = [look.embedding for look in seen.looks_at(best[track], query)]
     return seen.sample(frame, query, best[track]).joined(embeddings)
 
 
@@ -183,7 +189,7 @@ class Moment:
         """Add the looks at the same actor to a sample that was made from the picture."""
         if sample.embeddings and sample.made_by.encoder == self.encoder:
             for box, embeddings in self.actors:
-                if _iou(box, sample.box) > _SAME_ACTOR_IOU:
+                if _iou(box, sample.box) > SAME_ACTOR_IOU:
                     return sample.joined(embeddings)
         return sample
 
@@ -193,9 +199,10 @@ class Moments:
 
     def __init__(self) -> None:
         self._kept: deque[tuple[float, Moment]] = deque(maxlen=PAST + 1)
-        self._last_look = -np.inf
+        self._last_look = self._arrived = -np.inf
 
     def add(self, frame: Frame, seen: Observation) -> None:
+        self._arrived = frame.arrived
         if not seen.boxes or (self._kept and frame.arrived - self._kept[-1][0] < 1):
             return
         latest = max((each[-1].time for each in seen.looks.values() if each), default=frame.time)
@@ -209,7 +216,9 @@ class Moments:
             self._kept.append((frame.arrived, moment))
 
     def nearest(self, time: float) -> Moment | None:
-        """`time` is on the monotonic clock."""
+        """`time` is on the monotonic clock. On a busy server, the latest frame stands for now."""
+        if time - _LONGEST_DELAY < self._arrived < time:
+            time = self._arrived
         near = [each for each in self._kept.copy() if abs(each[0] - time) <= _NEAR]
         return min(near, key=lambda each: abs(each[0] - time))[1] if near else None
 

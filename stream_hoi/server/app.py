@@ -10,6 +10,7 @@ from stream_hoi.server.config import Config
 from stream_hoi.server.data_folder import damaged_files, locked_folder
 from stream_hoi.server.events.dispatcher import EventDispatcher
 from stream_hoi.server.events.log import EventLog
+from stream_hoi.server.links import Links
 from stream_hoi.server.marks.manager import MarkManager
 from stream_hoi.server.outputs.base import Output
 from stream_hoi.server.outputs.frigate import Frigate
@@ -31,6 +32,7 @@ class App:
             self.dispatcher = EventDispatcher(self.event_log, config.events)
             self.marks = MarkManager(self.folder, self.backend, self.event_log)
             stack.callback(self.marks.close)
+            self.links = Links(self.folder, config.events)
             outputs = stack.enter_context(ExitStack())  # They close last, to pass on the last ends.
             stack.callback(self.dispatcher.close)
             self.cameras = CameraManager(
@@ -53,8 +55,8 @@ class App:
 
     def _start_outputs(self) -> Iterator[Output]:
         if self.config.mqtt:
-            yield Mqtt(self.config.mqtt, self.dispatcher, self.cameras)
+            yield Mqtt(self.config.mqtt, self.dispatcher, self.cameras, self.links)
         if self.config.frigate:
             yield Frigate(self.config.frigate, self.dispatcher)
         for settings in self.config.webhooks:
-            yield Webhook(settings, self.dispatcher)
+            yield Webhook(settings, self.dispatcher, self.links)

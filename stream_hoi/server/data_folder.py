@@ -15,7 +15,7 @@ from stream_hoi.files import data_folder
 log = logging.getLogger(__name__)
 
 EVENTS_FILE, CAMERAS_FILE = "events.sqlite", "cameras.json"
-MARKS_FOLDER = "marks"
+MARKS_FOLDER, LINK_KEY_FILE = "marks", "links.key"
 
 _REMEDIES = {
     EVENTS_FILE: "Its readable events are copied to a new log. SQLite's .recover may find more",

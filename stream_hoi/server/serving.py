@@ -1,6 +1,7 @@
 """Puts an `App` on its two ports: gRPC with health checks and reflection, and the page."""
 
 import asyncio
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -63,9 +64,11 @@ async def serving(
         (SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), server
     )
     async with _page(app, access) as web_port:
+        scheme = "https" if access.tls else "http"
+        named = socket.gethostname() if host in ("0.0.0.0", "[::]") else host
+        app.links.base = app.links.base or f"{scheme}://{named}:{web_port}"
         reporting = asyncio.create_task(_report_health(app, checks))
         await server.start()
-        scheme = "https" if access.tls else "http"
         try:
             yield Addresses(f"{host}:{port}", f"{scheme}://{host}:{web_port}/")
         finally:

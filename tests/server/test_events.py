@@ -10,6 +10,7 @@ import pytest
 
 from programs import event_result
 from stream_hoi import LoggedEvent, ServerError
+from stream_hoi.results import Clip
 from stream_hoi.server.config import Retention
 from stream_hoi.server.data_folder import EVENTS_FILE
 from stream_hoi.server.events import database
@@ -140,3 +141,13 @@ def test_on_a_full_disk_events_are_announced_as_not_stored_and_ends_are_stored_l
         ("end", 0, True),
     ]
     assert (dispatcher.problem, log.unended()) == ("", [])
+
+
+def test_old_clips_go_before_old_events_do(log):
+    events = [store(log, "hold:cup", time.time(), time.time()) for _ in range(30)]
+    for event in events:
+        log.attach(event.start_id, Attachments(clip=Clip(bytes(100_000), 0, 1)))
+    prune(log, Retention(megabytes=1))
+    kept = [log.clip(event.start_id) is not None for event in events]
+    assert len(log.search()) == 30
+    assert kept == sorted(kept) and 5 <= sum(kept) < 10

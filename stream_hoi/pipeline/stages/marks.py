@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from stream_hoi.boxes import pairwise_iou
 from stream_hoi.engine.graphs import Detections
 from stream_hoi.engine.manifest import Manifest
+from stream_hoi.engine.runtimes.base import Floats
 from stream_hoi.paraphrases import meaning
 from stream_hoi.pipeline.candidates import Candidates, rank
 from stream_hoi.pipeline.marks import Correction, corrected, identity
@@ -16,6 +18,8 @@ from stream_hoi.results import MAX_CANDIDATES
 
 LATEST = 2
 """How many of a track's looks a correction is the mean over."""
+
+SAME_ACTOR_IOU = 0.4
 
 _SURE = 0.4  # Below this probability of being there, an actor's scores are raised less.
 
@@ -38,19 +42,33 @@ class MarkStage(Stage):
             for actor in (*state.people, *state.actors)
             for look in state.looks.get(actor.track, ())[-LATEST:]
         }
-        state.unmarked_scores, scores = state.detections.scores, state.detections.scores.copy()
-        for column, query in enumerate(state.setup.interactions):
-            for person in state.people if query in self._corrections else ():
-                pairs = scores[person.row, column]  # A second object stays below the best.
-                best = float(pairs[0])
-                pairs[1:] /= max(best, 1e-30)
-                pairs[0] = self._corrected(state, person, query, best)
-                pairs[1:] *= pairs[0]
-        state.detections = state.detections._replace(scores=scores)
+        state.unmarked_scores = state.detections.scores
+        if state.people:
+            state.detections = state.detections._replace(scores=self._interactions(state))
         for (actor, query), score in state.action_scores.items():
             if query in self._corrections:
                 state.action_scores[actor, query] = self._corrected(state, actor, query, score)
         return []
+
+    def _interactions(self, state: FrameState) -> Floats:
+        """A person's second object, and a second box of them, stay below their best pair."""
+        found, scores = state.detections, state.detections.scores.copy()
+        overlaps = pairwise_iou(found.person_boxes, np.array([each.box for each in state.people]))
+        is_repeat = overlaps.max(axis=1) > SAME_ACTOR_IOU
+        is_repeat[[person.row for person in state.people]] = False
+        owners = overlaps.argmax(axis=1)[is_repeat]
+        for column, query in enumerate(state.setup.interactions):
+            if query not in self._corrections:
+                continue
+            factors = np.ones(len(state.people))
+            for number, person in enumerate(state.people):
+                pairs = scores[person.row, column]
+                best = max(float(pairs[0]), 1e-20)
+                score = self._corrected(state, person, query, best)
+                factors[number] = score / best
+                pairs[0], pairs[1:] = score, pairs[1:] * factors[number]
+            scores[is_repeat, column] *= factors[owners, None].clip(max=1)
+        return scores
 
     def _read(self, look: Look) -> dict[Query, float]:
         return {

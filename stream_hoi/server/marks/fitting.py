@@ -41,7 +41,7 @@ def examined_again(
     Raises InputError if the model refuses the phrase or finds nobody in the box.
     """
     old = mark.sample.sample(picture)
-    if (new := examine(picture, marked_query(mark.query), old.box)) is None:
+    if (new := examine(picture, marked_query(mark.query, mark.has_object), old.box)) is None:
         raise InputError("This model finds nobody in its box.")
     if not new.embeddings and old.embeddings:
         raise InputError("This model takes no closer look for that phrase.")

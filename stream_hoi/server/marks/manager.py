@@ -60,7 +60,7 @@ class MarkManager:
         """Say that an event was right or wrong. That replaces an earlier mark of it."""
         _require_right_or_wrong(verdict)
         event = self._events.event(number)
-        query = marked_query(event.query)
+        query = marked_query(event.query, bool(event.object))
         if (sample := self._events.sample(event.start_id)) is None:
             if not (snapshot := self._events.snapshot(event.start_id)):
                 raise InputError(f"Event {number} has no picture. Mark a later one.")
@@ -228,7 +228,13 @@ def _mark(
 ) -> StoredMark:
     stored = StoredSample.of(sample)
     return StoredMark(
-        verdict=verdict, query=query.text, camera=camera, event=event, time=when, sample=stored
+        verdict=verdict,
+        query=query.text,
+        has_object=bool(query.object),
+        camera=camera,
+        event=event,
+        time=when,
+        sample=stored,
     )
 
 

@@ -7,9 +7,11 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 from pydantic import AfterValidator, Field
 
+from stream_hoi import english
 from stream_hoi.engine.runtimes.base import Floats
 from stream_hoi.errors import InputError
 from stream_hoi.language import words
+from stream_hoi.language.scanner import NEGATIONS
 from stream_hoi.paraphrases import meaning
 from stream_hoi.pipeline.marks import Example, ModelIdentity
 from stream_hoi.pipeline.samples import Sample
@@ -17,13 +19,20 @@ from stream_hoi.queries import Query
 from stream_hoi.results import Box, Verdict
 from stream_hoi.settings import Settings, Versioned
 
+_ACTORS = (english.PEOPLE | words.ACTORS) - words.MOSTLY_VERBS
+
 Score = Annotated[float, Field(ge=0, le=1)]
 
 
-def marked_query(text: str) -> Query:
-    """Read any text that an event can have: a phrase, `verb:object` or `actor:action`."""
+def marked_query(text: str, has_object: bool | None = None) -> Query:
+    """Read any text that an event can have: a phrase, `verb:object` or `actor:action`.
+
+    Unless `has_object` tells the last two apart, the first word does.
+    """
     left, colon, _ = text.partition(":")
-    if colon and left.strip().lower() in {"person", *words.ACTORS} - words.MOSTLY_VERBS:
+    if has_object is None:
+        has_object = left.strip().lower() not in _ACTORS
+    if colon and not has_object and NEGATIONS.isdisjoint(english.words_of(text)):
         return Query.parse_action(text)
     try:
         return Query.parse(text)
@@ -76,6 +85,7 @@ class StoredMark(Versioned):
 
     verdict: Verdict
     query: str
+    has_object: bool | None = None
     camera: str = ""
     event: int = 0
     time: float
@@ -85,7 +95,7 @@ class StoredMark(Versioned):
     def meaning(self) -> str:
         """Empty if the query is one that this release refuses."""
         try:
-            return meaning(marked_query(self.query))
+            return meaning(marked_query(self.query, self.has_object))
         except InputError:
             return ""
 

@@ -17,6 +17,7 @@ from stream_hoi.results import LoggedEvent, label, short_form
 from stream_hoi.server.cameras.manager import CameraManager
 from stream_hoi.server.config import MqttSettings
 from stream_hoi.server.events.dispatcher import EventDispatcher
+from stream_hoi.server.links import Links
 from stream_hoi.server.outputs.base import Output
 
 _QUEUED = 10_000  # Messages that wait while the broker is away.
@@ -42,9 +43,13 @@ class Mqtt(Output):
     """
 
     def __init__(
-        self, settings: MqttSettings, dispatcher: EventDispatcher, cameras: CameraManager
+        self,
+        settings: MqttSettings,
+        dispatcher: EventDispatcher,
+        cameras: CameraManager,
+        links: Links,
     ) -> None:
-        self._dispatcher, self._cameras = dispatcher, cameras
+        self._dispatcher, self._cameras, self._links = dispatcher, cameras, links
         self._prefix = settings.prefix
         self._sensors = f"{settings.discovery_prefix}/binary_sensor/{self._prefix}"
         self._status = f"{self._prefix}/status"
@@ -69,7 +74,7 @@ class Mqtt(Output):
         threading.Thread(target=self._sweep, name="mqtt", daemon=True).start()
 
     def deliver(self, event: LoggedEvent) -> None:
-        self._client.publish(f"{self._prefix}/events", event.to_json(), qos=1)
+        self._client.publish(f"{self._prefix}/events", self._links.payload(event), qos=1)
         with self._lock:
             device = self._devices.get(event.camera)
             if device and event.query in device.states and self._is_publishing:
