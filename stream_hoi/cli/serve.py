@@ -60,6 +60,7 @@ def serve(
     """Watch cameras, and serve detection over gRPC and a page.
 
     The queries apply to cameras and streams that bring none. --fps and the like are for cameras.
+    Changes to a running server's cameras are kept, and laid over --camera and --config at a start.
     """
     from stream_hoi.server.access import TOKEN_VARIABLE, Access
     from stream_hoi.server.app import App

@@ -1,27 +1,22 @@
 """The HTTP side of a server: the page, its JSON calls, and who may make them."""
 
 import asyncio
-import json
-from base64 import b64encode
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any
-from uuid import uuid4
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from stream_hoi.errors import InputError, StreamHoiError
+from stream_hoi.server import links
 from stream_hoi.server.access import Access, is_loopback
 from stream_hoi.server.app import App
-from stream_hoi.server.cameras.camera import Camera
-from stream_hoi.server.config import CameraSettings
 from stream_hoi.server.errors import LimitExceeded, NotFound
 from stream_hoi.server.web import metrics
-from stream_hoi.video.location import without_secrets
+from stream_hoi.server.web.cameras import CameraRoutes
+from stream_hoi.server.web.events import EventRoutes
+from stream_hoi.server.web.marks import MarkRoutes
 
-MAX_UPLOAD_BYTES = 2 << 30
 _PAGE = Path(__file__).with_name("page")
 _OPEN_TO_ALL = ("/healthz", "/readyz")
 _SECURITY_HEADERS = {
@@ -34,29 +29,23 @@ _SECURITY_HEADERS = {
 
 def application(app: App, access: Access) -> web.Application:
     site = web.Application(middlewares=[_guard(access, app.config.host), _statuses])
-    handlers = _Handlers(app)
-    site.add_routes(
-        [
-            web.get("/", handlers.page),
-            web.static("/page", _PAGE),
-            web.get("/healthz", handlers.alive),
-            web.get("/readyz", handlers.ready),
-            web.get("/metrics", handlers.metrics),
-            web.get("/api/state", handlers.state),
-            web.get("/api/picture", handlers.picture),
-            web.put("/api/camera", handlers.set_camera),
-            web.delete("/api/camera", handlers.remove_camera),
-            web.put("/api/video", handlers.add_video),
-            web.get("/api/events", handlers.events),
-            web.get(r"/api/snapshots/{id:\d{1,15}}", handlers.snapshot),
-        ]
-    )
+    site.add_routes([web.get("/", _page), web.static("/page", _PAGE)])
+    for part in (_HealthRoutes, CameraRoutes, EventRoutes, MarkRoutes):
+        site.add_routes(part(app).routes)
 
-    async def secure(_: web.Request, response: web.StreamResponse) -> None:
+    async def secure(request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_SECURITY_HEADERS)
+        if _is_shared(request):  # A dashboard or a notification may show it.
+            response.headers["Cross-Origin-Resource-Policy"] = "cross-origin"
 
     site.on_response_prepare.append(secure)
     return site
+
+
+def _is_shared(request: web.Request) -> bool:
+    """Whether it has been routed to a handler of signed links, which does its own check."""
+    resource = request.match_info.route.resource
+    return resource is not None and resource.canonical.startswith(f"{links.PREFIX}/")
 
 
 def _guard(access: Access, host: str) -> Middleware:
@@ -64,7 +53,7 @@ def _guard(access: Access, host: str) -> Middleware:
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path in _OPEN_TO_ALL:
+        if request.path in _OPEN_TO_ALL or _is_shared(request):
             return await handler(request)
         # A page can point a name of its own at this machine, and would then count as ours.
         if is_loopback(host) and not access.needs_token and not is_loopback(request.url.host or ""):
@@ -91,14 +80,20 @@ async def _statuses(request: web.Request, handler: Handler) -> web.StreamRespons
         return web.Response(status=statuses.get(type(error), 500), text=str(error))
 
 
-class _Handlers:
-    """The request handlers. A camera is named in the query string, where any text is only text."""
+async def _page(_: web.Request) -> web.StreamResponse:
+    return web.FileResponse(_PAGE / "index.html")
+
+
+class _HealthRoutes:
+    """`/healthz`, `/readyz` and `/metrics`."""
 
     def __init__(self, app: App) -> None:
         self._app, self._registry = app, metrics.registry(app)
-
-    async def page(self, _: web.Request) -> web.StreamResponse:
-        return web.FileResponse(_PAGE / "index.html")
+        self.routes = [
+            web.get("/healthz", self.alive),
+            web.get("/readyz", self.ready),
+            web.get("/metrics", self.metrics),
+        ]
 
     async def alive(self, _: web.Request) -> web.Response:
         return web.Response(text="alive")
@@ -110,81 +105,3 @@ class _Handlers:
     async def metrics(self, _: web.Request) -> web.Response:
         body = await asyncio.to_thread(generate_latest, self._registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
-
-    async def state(self, _: web.Request) -> web.Response:
-        app = self._app
-        return web.json_response(
-            {
-                "engine": app.backend.engine.description,
-                "problems": await asyncio.to_thread(app.problems),
-                "cameras": list(map(_described, app.cameras.by_name.values())),
-            }
-        )
-
-    async def picture(self, request: web.Request) -> web.Response:
-        """The latest frame with its result, unless that is the frame which the page already has."""
-        camera = self._app.cameras[request.query.get("name", "")]
-        is_new = camera.latest and str(camera.latest.result.frame) != request.query.get("has")
-        if not is_new or not (preview := await asyncio.to_thread(camera.job.preview)):
-            return web.Response(status=204)
-        return web.json_response(
-            {"jpeg": b64encode(preview.jpeg).decode(), **asdict(preview.result)}
-        )
-
-    async def set_camera(self, request: web.Request) -> web.Response:
-        try:
-            settings = CameraSettings.checked(
-                json.loads(await request.read()), "Cannot set the camera"
-            )
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"The camera's settings are not JSON: {error}.") from None
-        camera = await asyncio.to_thread(
-            self._app.cameras.set, request.query.get("name", ""), settings
-        )
-        return web.json_response(_described(camera))
-
-    async def remove_camera(self, request: web.Request) -> web.Response:
-        await asyncio.to_thread(self._app.cameras.remove, request.query.get("name", ""))
-        return web.Response(status=204)
-
-    async def add_video(self, request: web.Request) -> web.Response:
-        """Store an uploaded video, as a camera that plays in a loop."""
-        cameras, name = self._app.cameras, request.query.get("name", "")
-        if not 0 < (request.content_length or 0) <= MAX_UPLOAD_BYTES:
-            raise InputError(
-                f"A video must state its length, of 1 byte to {MAX_UPLOAD_BYTES >> 30} GiB."
-            )
-        cameras.check_new(name)
-        cameras.uploads.mkdir(mode=0o700, exist_ok=True)
-        file = cameras.uploads / uuid4().hex
-        try:
-            with file.open("wb") as sink:
-                async for chunk in request.content.iter_chunked(1 << 20):
-                    await asyncio.to_thread(sink.write, chunk)
-            camera = await asyncio.to_thread(cameras.add_upload, name, file)
-        except BaseException:
-            file.unlink(missing_ok=True)
-            raise
-        return web.json_response(_described(camera))
-
-    async def events(self, request: web.Request) -> web.Response:
-        camera, phrase = (request.query.get(key, "")[:200] for key in ("camera", "phrase"))
-        found = await asyncio.to_thread(self._app.event_log.search, camera, phrase, limit=48)
-        return web.json_response(list(map(asdict, found)))
-
-    async def snapshot(self, request: web.Request) -> web.Response:
-        jpeg = await asyncio.to_thread(self._app.event_log.snapshot, int(request.match_info["id"]))
-        if jpeg is None:
-            raise NotFound("That event has no snapshot.")
-        return web.Response(body=jpeg, content_type="image/jpeg")
-
-
-def _described(camera: Camera) -> dict[str, Any]:
-    return {
-        "name": camera.name,
-        "address": without_secrets(camera.settings.url),
-        "settings": camera.settings.model_dump(exclude={"url"}, exclude_defaults=True),
-        "phrases": len(camera.queries),
-        "meanings": {each.query: each.meaning for each in camera.explanations},
-        **asdict(camera.health),
-    }

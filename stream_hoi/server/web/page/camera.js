@@ -1,111 +1,124 @@
-import { attempt, call, element, fromTemplate, label, repeat } from "./common.js";
+// One camera's view: its picture, phrases, zones, connection and latest events.
 
-/** One camera's card: its picture with boxes, its health and its phrases. */
-export class CameraCard {
-  constructor(name, parent, changed) {
-    this.name = name;
-    this.changed = changed;
-    this.node = parent.appendChild(fromTemplate("camera"));
-    this.part = (selector) => this.node.querySelector(selector);
-    this.part("h2").textContent = name;
-    this.part(".remove").onclick = () =>
-      confirm(`Remove ${name}?`) && this.send({ method: "DELETE" });
-    this.part("form").onsubmit = (event) => {
-      event.preventDefault();
-      const query = event.target.phrase.value.trim();
-      this.ask([...this.queries, { query }], (camera) => {
-        event.target.reset();
-        this.part(".meaning").textContent = `“${query}” means: ${camera.meanings[query]}`;
-      });
-    };
-    repeat(120, () => this.showPicture(), () => this.node.isConnected);
+import { call } from "./api.js";
+import { fromTemplate, setText, setValue } from "./dom.js";
+import { LatestEvents } from "./events.js";
+import { openMissed } from "./missed.js";
+import { PhraseList } from "./phrases.js";
+import { LivePicture, statusOf } from "./picture.js";
+import { linkTo } from "./route.js";
+import { server } from "./server.js";
+import { attempt, toast } from "./toasts.js";
+import { ZoneEditor } from "./zones.js";
+
+/** It differs whenever the details need fetching again. */
+const versionOf = (camera) => JSON.stringify([camera.settings, camera.address, camera.first_phrases, camera.phrases, camera.refused]);
+
+export class CameraView {
+  /** What the server last said of it. */
+  details = null;
+  #queue = Promise.resolve();
+  #pending = 0;
+
+  constructor({ name = "" }) {
+    const parts = (this.parts = fromTemplate("camera-view"));
+    this.root = parts.root;
+    this.title = this.name = parts.name.textContent = name;
+    const edit = (changes) => this.#send("PATCH", "camera", changes);
+    this.phrases = new PhraseList(name, edit);
+    this.picture = new LivePicture(name, (readings) => this.phrases.showReadings(readings), { offScreen: true });
+    this.zones = new ZoneEditor(this.picture.root, edit);
+    this.events = new LatestEvents(parts.events, { camera: name, limit: 4 });
+    parts.frame.append(this.picture.root);
+    parts.phrases.replaceWith(this.phrases.root);
+    parts.zones.replaceWith(this.zones.root);
+    parts.history.href = parts.stored.href = linkTo("history", { camera: name });
+    parts.missed.onclick = () => openMissed(name);
+    parts.connection.onsubmit = (event) => this.#saveConnection(event);
+    parts.reset.onclick = () => this.#reset();
+    parts.remove.onclick = () => this.#remove();
   }
 
-  get queries() {
-    return this.settings.queries ?? [];
+  update() {
+    const { parts } = this;
+    const camera = server.camera(this.name);
+    parts.gone.hidden = Boolean(camera) || !server.state;
+    parts.content.hidden = parts.status.hidden = parts.missed.hidden = !camera;
+    if (!camera) return;
+    const { state, word, detail } = statusOf(camera);
+    parts.status.dataset.state = state;
+    setText(parts.status, word);
+    setText(parts.health, state === "live" ? detail : "");
+    setText(parts.notice, camera.notice);
+    this.picture.update(camera);
+    if (state !== "live") this.phrases.showReadings(new Map());
+    const isOld = !this.details || versionOf(camera) !== versionOf(this.details);
+    if (isOld && !this.#pending && !server.failure) this.#send("GET", "camera").catch(() => {});
   }
 
-  ask(queries, done) {
-    this.send({ method: "PUT", body: JSON.stringify({ ...this.settings, queries }) }, done);
+  /** Calls go one at a time, so that they apply, and their answers are shown, in the user's order. */
+  #send(method, path, body) {
+    this.#pending += 1;
+    const sent = this.#queue.then(() => call(method, path, { name: this.name }, body));
+    const shown = sent.then((details) => this.#show(details)).finally(() => (this.#pending -= 1));
+    this.#queue = shown.catch(() => {});
+    return shown;
   }
 
-  send(init, done = () => {}) {
-    this.part(".meaning").textContent = "";
-    attempt(this.node, async () => {
-      done(await call("camera", { name: this.name }, init));
-      await this.changed();
-    });
+  #show(details) {
+    const { parts } = this;
+    this.details = details;
+    this.picture.update(details);
+    this.phrases.update(details);
+    this.zones.update(details);
+    parts.urlField.hidden = details.is_upload;
+    setValue(parts.url, details.is_address_whole ? details.address : "");
+    parts.url.placeholder = details.address;
+    setText(parts.urlHint, urlHint(details));
+    setValue(parts.fps, String(details.settings.fps ?? ""));
+    setValue(parts.threshold, String(details.settings.threshold ?? ""));
+    parts.reset.hidden = !details.is_changed;
+    parts.origin.hidden = !details.is_configured;
+    return details;
   }
 
-  update(camera) {
-    const now = { frames: camera.frames, time: performance.now() / 1000 };
-    this.history = [...(this.history ?? []), now].slice(-5);
-    const [first] = this.history;
-    const rate = Math.max(0, now.frames - first.frames) / Math.max(now.time - first.time, 0.5);
-    const facts = [
-      `${rate.toFixed(1)} frames a second`,
-      `${Math.round(1000 * camera.delay)} ms behind`,
-      camera.reconnects && `reconnected ${camera.reconnects}×`,
-      camera.damaged && `${camera.damaged} damaged packets`,
-    ];
-    this.node.classList.toggle("down", !camera.connected);
-    this.part(".health").textContent = camera.problem || facts.filter(Boolean).join(" · ");
-    this.part(".health").classList.toggle("faulty", Boolean(camera.problem));
-    this.part("h2").title = camera.address;
-    if (JSON.stringify(camera.settings) !== JSON.stringify(this.settings)) {
-      this.settings = camera.settings;
-      this.showPhrases(camera.phrases, camera.meanings);
-      this.showZones();
+  async #saveConnection(event) {
+    event.preventDefault();
+    const { url, fps, threshold, problem } = this.parts;
+    const changed = [url, fps, threshold].filter((field) => field.value !== field.defaultValue);
+    const sent = new Map(changed.map((field) => [field, field.value]));
+    const read = (field) => (field === url ? field.value : field.value === "" ? null : field.valueAsNumber);
+    problem.textContent = "";
+    try {
+      await this.#send("PATCH", "camera", Object.fromEntries(changed.map((field) => [field.name, read(field)])));
+    } catch (error) {
+      problem.textContent = error.message;
+      return;
     }
+    // This also takes a typed password off the screen.
+    for (const [field, value] of sent) if (field.value === value) field.value = field.defaultValue;
+    toast("Saved.");
   }
 
-  showPhrases(defaults, meanings) {
-    const chips = this.queries.map((asked) => {
-      const text = asked.query ?? asked.action;
-      const drop = element("button", { type: "button", className: "quiet", ariaLabel: `Stop watching for ${text}` }, "×");
-      drop.onclick = () => this.ask(this.queries.filter((other) => other !== asked));
-      const look = Object.hasOwn(meanings, text) ? { title: meanings[text] } : { className: "refused" };
-      return element("li", look, asked.zone ? `${text} (${asked.zone})` : text, drop);
+  #reset() {
+    if (!confirm(`Undo every change to ${this.name}, its phrases and zones included?`)) return;
+    attempt(() => this.#send("POST", "camera/reset"));
+  }
+
+  #remove() {
+    if (!confirm(`Remove ${this.name}? Its events stay in the history.`)) return;
+    attempt(async () => {
+      await call("DELETE", "camera", { name: this.name });
+      await server.refresh();
+      location.hash = linkTo("live");
     });
-    const usual = element("li", { className: "usual" }, `The ${defaults} default phrases`);
-    this.part(".phrases").replaceChildren(...(chips.length ? chips : [usual]));
-  }
-
-  showZones() {
-    const polygons = Object.values(this.settings.zones ?? {}).map((points) => {
-      const polygon = document.createElementNS("http://www.w3.org/2000/svg", "polygon");
-      polygon.setAttribute("points", points.join(" "));
-      return polygon;
-    });
-    this.part("svg").replaceChildren(...polygons);
-  }
-
-  async showPicture() {
-    const result = await call("picture", { name: this.name, has: this.frame ?? "" });
-    if (!result) return;
-    const picture = this.part("img");
-    picture.src = `data:image/jpeg;base64,${result.jpeg}`;
-    await picture.decode();
-    this.frame = result.frame;
-    this.part(".boxes").replaceChildren(...boxes(result));
   }
 }
 
-function* boxes({ width, height, interactions, actions }) {
-  const box = ([x1, y1, x2, y2], track, ...labels) => {
-    const made = element("div", { className: x1 > width / 2 ? "box right" : "box" });
-    const percent = (value, whole) => `${(100 * value) / whole}%`;
-    made.style.inset = [percent(y1, height), percent(width - x2, width), percent(height - y2, height), percent(x1, width)].join(" ");
-    made.style.setProperty("--hue", (track * 222.5) % 360);
-    made.append(...labels.slice(0, 4).map((text) => element("span", {}, text)));
-    return made;
-  };
-  const scored = (found) => `${label(found.query)} ${found.score.toFixed(2)}`;
-  for (const [track, own] of Map.groupBy(interactions, (found) => found.person_track)) {
-    yield* own.map((found) => box(found.object_box, track));
-    yield box(own[0].person_box, track, ...own.map(scored));
-  }
-  for (const [track, own] of Map.groupBy(actions, (done) => done.track)) {
-    yield box(own[0].box, track, ...own.map(scored));
-  }
+function urlHint({ has_login, is_address_whole }) {
+  const hints = [
+    !is_address_whole && "To change it, type the whole of the new URL.",
+    has_login && "Its login is hidden, and is kept while the host stays the same. For a new one, put user:password@ before the host.",
+  ];
+  return hints.filter(Boolean).join(" ");
 }

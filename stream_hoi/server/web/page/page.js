@@ -1,70 +1,61 @@
-import { CameraCard } from "./camera.js";
-import { attempt, call, element, fromTemplate, label, repeat } from "./common.js";
+// The page's frame: which view is shown, and what is wrong with the server.
 
-const $ = (id) => document.getElementById(id);
-const cards = new Map();
-let shownEvents;
+import { CameraView } from "./camera.js";
+import { element, repeat, setText } from "./dom.js";
+import { eventDialog } from "./event.js";
+import { HistoryView } from "./history.js";
+import { LiveView } from "./live.js";
+import { MarksView } from "./marks-view.js";
+import { currentRoute, linkTo } from "./route.js";
+import { server } from "./server.js";
+import { acceptDrops } from "./uploads.js";
 
-async function showState() {
-  const state = await call("state").catch(() => null);
-  $("problems").textContent = state ? state.problems.join(" ") : "The server is not answering.";
-  if (!state) return;
-  $("engine").textContent = state.engine;
-  const names = state.cameras.map((camera) => camera.name);
-  for (const [name, card] of cards) {
-    if (!names.includes(name) && cards.delete(name)) card.node.remove();
+/** A view has a `root` and a `title`, and may have `navigate(parameters)`, `update()` and `events`. */
+const VIEWS = new Map([["live", LiveView], ["camera", CameraView], ["history", HistoryView], ["marks", MarksView]]);
+const main = document.querySelector("main");
+let shown = { key: "", view: null };
+let problems = "";
+
+function showRoute() {
+  const { view: name, parameters } = currentRoute();
+  const key = JSON.stringify([name, parameters.name]);
+  if (key !== shown.key) {
+    shown = { key, view: new (VIEWS.get(name) ?? LiveView)(parameters) };
+    main.replaceChildren(shown.view.root);
+    document.title = `${shown.view.title} · stream-hoi`;
+    scrollTo(0, 0);
   }
-  for (const camera of state.cameras) {
-    if (!cards.has(camera.name)) cards.set(camera.name, new CameraCard(camera.name, $("cameras"), showState));
-    cards.get(camera.name).update(camera);
+  for (const link of document.querySelectorAll("nav a")) {
+    link.ariaCurrent = link.dataset.views.split(" ").includes(name) ? "page" : null;
+    // The history's tab goes back to the filters that it was left with.
+    if (name === "history" && link.ariaCurrent) link.href = linkTo(name, { ...parameters, event: "", pages: "" });
   }
-  const chooser = $("of-camera");
-  if ([...chooser.options].map((option) => option.value).join("\n") !== ["", ...names].join("\n") || !chooser.length) {
-    const chosen = chooser.value;
-    chooser.replaceChildren(new Option("All cameras", ""), ...names.map((n) => new Option(n, n, false, n === chosen)));
+  shown.view.navigate?.(parameters);
+  shown.view.update?.();
+  eventDialog.show(parameters.event, shown.view.events);
+}
+
+function showState() {
+  const list = server.failure ? [`${server.failure} Nothing here is live. Trying again…`] : server.state.problems;
+  if (problems !== JSON.stringify(list)) {
+    problems = JSON.stringify(list);
+    document.getElementById("problems").replaceChildren(...list.map((text) => element("p", {}, text)));
   }
+  document.body.classList.toggle("offline", Boolean(server.failure));
+  setText(document.getElementById("engine"), server.state?.engine ?? "");
+  shown.view.update?.();
 }
 
-async function showEvents() {
-  const events = await call("events", { camera: $("of-camera").value, phrase: $("with-words").value });
-  if (shownEvents === (shownEvents = JSON.stringify(events))) return;
-  const none = element("p", { className: "health" }, "No events.");
-  $("events").replaceChildren(...(events.length ? events.map(eventCard) : [none]));
-}
-
-function eventCard(event) {
-  const card = fromTemplate("event");
-  const lasted = event.ended === null ? "going on" : `${(event.ended - event.started).toFixed(1)}\u00a0s`;
-  const when = new Date(1000 * event.started).toLocaleString([], { dateStyle: "short", timeStyle: "medium" });
-  card.href = card.querySelector("img").src = `api/snapshots/${event.start_id}`;
-  card.querySelector("strong").textContent = label(event.query);
-  card.querySelector("span").textContent = `${event.camera} · ${lasted}\n${when}`;
-  return card;
-}
-
-function add(path, name, body) {
-  return attempt($("add"), async () => {
-    if (cards.has(name)) throw new Error(`There is already a camera named ${name}.`);
-    await call(path, { name }, { method: "PUT", body });
-    $("add").reset();
-    await showState();
-  });
-}
-
-const addVideo = (file) => file && add("video", file.name.slice(-100).trim(), file);
-
-$("add").onsubmit = (event) => {
+/** The second click of a double click would repeat an action, or land on whatever has moved there. */
+function ignoreDoubleClicks(event) {
+  if (event.detail < 2 || !event.target.closest("a, button:not([data-repeats])")) return;
   event.preventDefault();
-  const { name, url } = event.target.elements;
-  add("camera", name.value.trim(), JSON.stringify({ url: url.value.trim() }));
-};
-$("video").onchange = (event) => addVideo(event.target.files[0]);
-document.ondragover = (event) => event.preventDefault();
-document.ondrop = (event) => {
-  event.preventDefault();
-  addVideo(event.dataTransfer.files[0]);
-};
-$("of-camera").onchange = $("with-words").oninput = showEvents;
+  event.stopPropagation();
+}
 
-repeat(1000, showState);
-repeat(1500, showEvents);
+addEventListener("hashchange", showRoute);
+addEventListener("click", ignoreDoubleClicks, true);
+server.addEventListener("change", showState);
+acceptDrops();
+showRoute();
+repeat(main, 1000, () => server.refresh());
