@@ -18,6 +18,7 @@ from stream_hoi.server.events.history import EventFilter, Page
 from stream_hoi.server.web.requests import ID, read_id, read_query
 from stream_hoi.settings import Settings
 
+_CLIP_WAIT, _POLL = 45.0, 0.25  # Seconds. A clip is cut within 30 of its event's start.
 _NO_CLIP = "That event has no clip. It may not be cut yet, or may have been pruned."
 
 
@@ -47,7 +48,7 @@ class EventRoutes:
             web.get(f"/api/clips/{ID}", self.clip),
             web.get(f"/api/clips/{ID}/boxes", self.clip_boxes),
             web.get(f"{shared}/snapshot.jpg", self._signed(self.snapshot)),
-            web.get(f"{shared}/clip.mp4", self._signed(self.clip)),
+            web.get(f"{shared}/clip.mp4", self._signed(self.awaited_clip)),
         ]
 
     async def history(self, request: web.Request) -> web.Response:
@@ -79,6 +80,14 @@ class EventRoutes:
         if (clip := await asyncio.to_thread(self._log.clip, read_id(request))) is None:
             raise NotFound(_NO_CLIP)
         return _ranged(request, clip.video, "video/mp4")
+
+    async def awaited_clip(self, request: web.Request) -> web.Response:
+        """An output sends a clip's link while the clip is still being recorded."""
+        for _ in range(round(_CLIP_WAIT / _POLL)):
+            if not await asyncio.to_thread(self._app.dispatcher.awaits_clip, read_id(request)):
+                break
+            await asyncio.sleep(_POLL)
+        return await self.clip(request)
 
     async def clip_boxes(self, request: web.Request) -> web.Response:
         if (clip := await asyncio.to_thread(self._log.clip_overlay, read_id(request))) is None:
