@@ -27,6 +27,7 @@ _WIDE, _NARROW = 0.25, 0.075
 
 # Prior variances of the correction, in logits squared: the inverse of the L2 pull to zero. Marks
 # of one verdict cannot tell the deed from the place, so the wide kernel grows with pairs of both.
+# With wrong marks alone it is off, or they would lower a whole camera's true events too.
 _NARROW_VARIANCE = 20.0
 _WIDE_VARIANCE, _PER_PAIR, _MOST_PAIRS = 0.25, 3.0, 5
 
@@ -72,11 +73,13 @@ class Correction:
         looks = np.concatenate(kept, dtype=np.float32)
         truth = np.array([each.is_true for each in examples], float)
         margins = np.array([_logit(each.score) - _logit(each.threshold) for each in examples])
-        pairs = min(truth.sum(), len(truth) - truth.sum(), _MOST_PAIRS)
-        truth, margins, shares = (each.repeat(counts) for each in (truth, margins, 1 / counts))
+        right, wrong = truth.sum(), len(truth) - truth.sum()
+        variance = _WIDE_VARIANCE + _PER_PAIR * min(right, wrong, _MOST_PAIRS) if right else 0.0
+        # People mark far more false alarms than true events, so together those weigh no more.
+        shares = np.where(truth, 1, min(1, right / max(wrong, 1))) / counts
+        truth, margins, shares = (each.repeat(counts) for each in (truth, margins, shares))
 
         distances = _distances(looks, looks).astype(float)
-        variance = _WIDE_VARIANCE + _PER_PAIR * pairs
         wide = variance * _regress(variance * _kernel(distances, _WIDE), margins, truth, shares)
         margins = margins + _kernel(distances, _WIDE) @ wide
         near = _NARROW_VARIANCE * _kernel(distances, _NARROW)

@@ -42,6 +42,12 @@ def test_one_wrong_mark_silences_that_person_and_nobody_else():
     assert after(marked, 0.75, looks(1, 0)) == pytest.approx(0.75, abs=0.005)
 
 
+@pytest.mark.parametrize("right", [0, 1])
+def test_many_wrong_marks_leave_a_camera_s_other_people_their_events(right):
+    marked = [Example(n < right, looks(0, n), 0.7, 0.5) for n in range(20)]
+    assert after(marked, 0.75, looks(0, 99, deed=0.3)) > 0.6
+
+
 def test_a_mark_is_held_against_the_threshold_that_its_event_had():
     assert after([Example(False, looks(0, 0), 0.12, 0.1)], 0.12, looks(0, 0, seed=1)) < 0.05
     assert after([Example(True, looks(0, 0), 0.6, 0.9)], 0.6, looks(0, 0)) > 0.93
@@ -108,15 +114,21 @@ def test_silencing_a_name_for_a_box_does_not_bring_out_its_rival():
     assert names([0.8, 0.1], [0.8, 0.9]) == [1, 0]
 
 
-def test_on_the_default_model_a_mark_moves_its_paraphrases_and_no_other_score(detector):
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("photograph with:camera", "a man photographs with his camera"),
+        ("person without a helmet", "worker not wearing a helmet"),
+    ],
+)
+def test_on_the_default_model_a_mark_moves_its_paraphrases_and_no_other_score(detector, texts):
     def scores(options):
         (result,) = detector.push([Raw("rgb24", 480, 270, picture.tobytes())], options)
         found = reversed((*result.interactions, *result.actions))
         return {each.query: each.score for each in found}
 
     picture = media.photograph()
-    texts = "photograph with:camera", "a man photographs with his camera"
-    others = "man in a black coat photographing with a camera", "person without a helmet"
+    others = "man in a black coat photographing with a camera", "person without a hat"
     options = Options(parse_queries([*texts, *others]), threshold=0.01)
     sample = examine(detector.scheduler, encode_image(picture), options.queries[0], None)
     example = Example(False, np.array(sample.embeddings), sample.score, sample.threshold)

@@ -10,19 +10,22 @@ from functools import partial
 import av
 import pytest
 import toy_looks
+import urllib3
 from typer.testing import CliRunner
 
 import media
-from programs import eventually, on_ports
-from stream_hoi import Chunk, Client, EventFilter, InputError, Mark, ServerError
+from programs import WebServer, event_result, eventually, fake_app, on_ports
+from stream_hoi import Chunk, Client, EventFilter, InputError, LoggedEvent, Mark, ServerError
 from stream_hoi.cli import application
 from stream_hoi.pipeline import analysis
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.scheduler import Scheduler
 from stream_hoi.queries import parse_queries
+from stream_hoi.results import Clip
 from stream_hoi.server.app import App
 from stream_hoi.server.backends.local import LocalBackend
 from stream_hoi.server.config import Config, Retention
+from stream_hoi.server.events.log import Attachments
 from stream_hoi.server.marks import manager
 from stream_hoi.server.marks.export import export
 from stream_hoi.server.marks.fitting import read_corrections
@@ -209,6 +212,53 @@ def test_the_commands_mark_export_and_write_a_table_with_clips(serve, clip, tmp_
         assert stored.boxes and stored.start == pytest.approx(event.started, abs=60)
         with pytest.raises(InputError, match=r"\.csv or \.jsonl"):
             cli("events", "--output", tmp_path / "events.xlsx", *server)
+
+
+def test_a_link_waits_for_a_clip_that_comes_after_its_event_s_end(tmp_path, monkeypatch):
+    def then_the_clip_comes(start_id):
+        is_awaited = awaits_clip(start_id)
+        app.dispatcher.record("door", replace(end, result=end.result.closed_with(()), clips=clips))
+        return is_awaited
+
+    end, clips = event_result("end", 1), {1: Clip(b"mp4", 0, 1)}
+    with fake_app(tmp_path) as app, on_ports(app):
+        app.dispatcher.record("door", event_result("start", 1))
+        app.dispatcher.record("door", end)
+        awaits_clip = app.dispatcher.awaits_clip
+        monkeypatch.setattr(app.dispatcher, "awaits_clip", then_the_clip_comes)
+        url = json.loads(app.links.payload(app.event_log.event(1)))["clip_url"]
+        assert awaits_clip(1) and app.event_log.clip(1) is None
+        assert urllib3.request("GET", url).data == b"mp4"
+        assert not awaits_clip(1)
+
+
+def test_an_event_of_an_earlier_release_is_marked_from_its_snapshot(serve):
+    with serve() as (app, client, _):
+        old = LoggedEvent(0, "start", 0, "door", "person", "hold", "camera", 1, 0.5, time.time())
+        before, event = score(client), app.event_log.add(old, Attachments(PICTURE))
+        assert not client.mark_event(event.id, "wrong").problem
+        assert score(client) < before
+
+
+def test_a_webhook_s_links_open_its_own_event_and_nothing_else(serve, clip):
+    def get(url):
+        return urllib3.request("GET", url, retries=False)
+
+    with WebServer() as hook, serve(token=TOKEN, webhooks=[{"url": hook.url}]) as (_, client, at):
+        play(client, clip, record=True)
+        eventually(lambda: len(hook.requests) > 1)
+        first, second = (body for _, _, body, _ in hook.requests[:2])
+        assert get(first["snapshot_url"]).data == client.snapshot(first["start_id"])
+        assert get(first["clip_url"]).data == client.clip(first["start_id"]).video
+        other = first["clip_url"].replace(f"/{first['start_id']}/", f"/{second['start_id']}/")
+        assert get(other).status == get(first["clip_url"].replace("/clip", "0/clip")).status == 404
+        assert get(f"{at.page}api/snapshots/{first['start_id']}").status == 401
+        path = first["snapshot_url"].removeprefix(at.page)
+    with serve(token=TOKEN, events={"clips": False}) as (_, client, at):
+        assert get(at.page + path).status == 200
+        play(client, clip, record=True)
+        with pytest.raises(InputError, match="no clip"):
+            client.clip(client.search()[0].start_id)
 
 
 @pytest.mark.parametrize(

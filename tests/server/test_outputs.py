@@ -151,7 +151,7 @@ def test_an_upload_s_events_are_not_sent_on_but_those_of_its_namesake_are(tmp_pa
     (upload := tmp_path / "uploads" / "video").parent.mkdir()
     upload.write_bytes(clip.read_bytes())
     with WebServer() as hook, fake_app(tmp_path, webhooks=[{"url": hook.url}]) as app:
-        app.cameras.set("door", CameraSettings(), upload=upload)
+        app.cameras.add_upload("door", upload)
         app.backend.jobs[0].emit("start", 1)
         eventually(app.event_log.search)
         app.cameras.remove("door")
