@@ -159,6 +159,14 @@ def test_a_typed_action_is_an_action_and_brings_no_other_phrase(start, text, is_
         assert (added.text, added.is_class) == (text, is_action)
 
 
+def test_typing_a_refused_phrase_again_mends_it_or_says_why_not(start):
+    with start(queries=["dog:run", MISREAD]) as app:
+        edit(app, add=["dog:run"])
+        assert watched(app) == ["dog:run"]
+        with pytest.raises(InputError, match="says how long"):
+            edit(app, add=[MISREAD])
+
+
 def test_the_model_s_phrases_are_kept_unless_they_are_dropped(start):
     with start() as app:
         edit(app, add=[BOX])

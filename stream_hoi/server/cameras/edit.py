@@ -64,9 +64,11 @@ class CameraEdit(Settings):
     def _edited(self, listed: list[QuerySettings], model: ModelConfig) -> list[QuerySettings]:
         queries = {each.text: each for each in listed if each.text not in self.remove}
         for text in map(str.strip, self.add):
-            if text in queries:
+            if text in queries and not queries[text].refusal:
                 raise InputError(f"It already looks for {text!r}.")
             queries[text] = _as_typed(text, model)
+            if queries[text].refusal:
+                raise InputError(queries[text].refusal)
         for text, rule in self.rules.items():
             if text not in queries:
                 raise NotFound(f"It does not look for {text[:200]!r}. Add that phrase first.")
