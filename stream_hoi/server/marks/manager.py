@@ -84,7 +84,9 @@ class MarkManager:
             )
         if (moment := camera.job.moment(max(now - when, 0))) is None:
             raise InputError("Nobody was seen on that camera at that time. Give another time.")
-        sample = moment.enrich(self._examine(moment.picture, query, box))
+        # The camera's own wording is encoded already. Another can take seconds.
+        watched = next((q for q in camera.queries if meaning(q) == meaning(query)), query)
+        sample = moment.enrich(self._examine(moment.picture, watched, box))
         options = camera.watchlist.options
         rules = [rule for asked, rule in options.rules.items() if meaning(asked) == meaning(query)]
         given = [*(rule.threshold for rule in rules), options.threshold, sample.threshold]
