@@ -36,6 +36,10 @@ class Design(Settings):
     attention: Literal["concatenate", "add"] = "concatenate"
     human_guided: bool = True
     context: bool = True
+    noun_match: bool = False
+    """A `paper` head's classifier also sees how well the attended object matches the noun."""
+    only_likely_people: bool = False
+    """A `paper` head scores no pair for a person whom its attention leaves out."""
     window: WindowSpec = WindowSpec()
     novelty_bias: float = 1.5
     """Logits that are added for a phrase and object that were never trained on, which lack the

@@ -96,7 +96,7 @@ def read_configured(
 
     return replace(
         dataset,
-        examples=tuple(e for e in examples if allowed(*e.labels, *e.captions)),
+        examples=tuple(e for e in examples[:: source.step] if allowed(*e.labels, *e.captions)),
         queries=tuple(filter(allowed, queries)),
     )
 

@@ -21,6 +21,7 @@ _WEIGHT_DECAY = 0.05
 _MAX_GRADIENT_NORM = 10.0
 _WARM_UP = 0.03  # As a share of the steps.
 _BACKBONE_RATE = 0.003  # As a share of the head's learning rate.
+_PRETRAINED_RATE = 0.03  # Likewise.
 _MAX_CHECKPOINTS = 20
 
 H = TypeVar("H", bound=nn.Module, contravariant=True)
@@ -32,8 +33,8 @@ class Criterion(Protocol[H]):
     @property
     def clips(self) -> Sequence[Clip]: ...
 
-    def loss(self, head: H, picked: Tensor) -> Tensor:
-        """The loss of the clips with these indices."""
+    def loss(self, head: H, picked: Tensor, progress: float) -> Tensor:
+        """The loss of the clips with these indices, once that share of the steps is done."""
 
 
 class TrainingStep(nn.Module, Generic[H]):
@@ -46,8 +47,8 @@ class TrainingStep(nn.Module, Generic[H]):
         self.head, self.backbone = head, backbone
         self._regulariser = regulariser
 
-    def forward(self, criterion: Criterion[H], picked: Tensor) -> Tensor:
-        return criterion.loss(self.head, picked) + self._regulariser()
+    def forward(self, criterion: Criterion[H], picked: Tensor, progress: float) -> Tensor:
+        return criterion.loss(self.head, picked, progress) + self._regulariser()
 
 
 def fit(
@@ -57,16 +58,18 @@ def fit(
     recipe: Recipe,
     checkpoint: Path,
     backbone: nn.Module | None = None,
+    pretrained: Sequence[nn.Module] = (),
 ) -> None:
     """Train the parameters that require gradients, of the head and of the `backbone`'s layers.
 
+    The head's `pretrained` layers learn slowly, so that they keep what they started from.
     Under `torchrun` a step averages one batch of each process, and all keep the same weights.
     """
     batches = sum(math.ceil(len(criterion.clips) / recipe.batch) for criterion in criteria)
     steps = math.ceil(batches / distributed.world_size())
     epochs = max(recipe.epochs, math.ceil(recipe.min_steps / steps))
     title, trained = checkpoint.stem.capitalize(), TrainingStep(head, regulariser, backbone)
-    optimizer = _optimizer(head, backbone, recipe.learning_rate)
+    optimizer = _optimizer(head, pretrained, backbone, recipe.learning_rate)
     scheduler = warm_up_and_cosine(optimizer, epochs * steps)
     state: dict[str, Any] = {"weights": trained, "optimizer": optimizer, "scheduler": scheduler}
     done = _resume(checkpoint, state)
@@ -80,9 +83,9 @@ def fit(
         for epoch in range(done, epochs):
             torch.manual_seed(recipe.seed * 100_003 + epoch)
             total = 0.0
-            for criterion, picked in _own_batches(criteria, recipe.batch):
+            for turn, (criterion, picked) in enumerate(_own_batches(criteria, recipe.batch)):
                 optimizer.zero_grad()
-                loss = step(criterion, picked)
+                loss = step(criterion, picked, (epoch + turn / steps) / epochs)
                 loss.backward()
                 nn.utils.clip_grad_norm_(trained.parameters(), _MAX_GRADIENT_NORM)
                 optimizer.step()
@@ -116,11 +119,20 @@ def _flushing_denormals() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
-def _optimizer(head: nn.Module, backbone: nn.Module | None, rate: float) -> Optimizer:
+def _optimizer(
+    head: nn.Module, pretrained: Sequence[nn.Module], backbone: nn.Module | None, rate: float
+) -> Optimizer:
+    shares = dict.fromkeys(head.parameters(), 1.0)
+    for layer in pretrained:
+        shares |= dict.fromkeys(layer.parameters(), _PRETRAINED_RATE)
+    if backbone is not None:
+        shares |= dict.fromkeys(backbone.parameters(), _BACKBONE_RATE)
     groups = [
-        {"params": [weight for weight in part.parameters() if weight.requires_grad], "lr": own_rate}
-        for part, own_rate in ((head, rate), (backbone, _BACKBONE_RATE * rate))
-        if part is not None
+        {
+            "params": [w for w in shares if shares[w] == share and w.requires_grad],
+            "lr": share * rate,
+        }
+        for share in dict.fromkeys(shares.values())
     ]
     return AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
 

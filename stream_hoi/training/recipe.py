@@ -16,6 +16,8 @@ class DatasetConfig(Settings):
     media: Path | None = None
     repeat: int = Field(default=1, ge=1)
     """Passes over it in each epoch."""
+    step: int = Field(default=1, ge=1)
+    """Every how many examples one is used."""
     boxes: bool = True
     """Whether to learn from its interaction boxes, if it has any."""
 
@@ -37,6 +39,10 @@ class LossWeights(Settings):
     """Against judging by the surroundings. Raise it for a model that will meet other places."""
     appearance: float = Field(default=0.0, ge=0)
     """Against judging by how people and objects look, instead of by what and where they are."""
+    temperature: float = Field(default=1.0, gt=0)
+    """Divides the cosines of the language and temporal losses. Lowering it makes them stronger."""
+    sparsity_ramp: float = Field(default=0.0, ge=0, le=1)
+    """The share of the steps over which sparsity's weight rises from zero."""
 
 
 class Pictures(Settings):
@@ -96,6 +102,8 @@ class Recipe(Versioned):
     whole_clip: bool = False
     """Let a frame attend to all of its clip in training, not only to what a stream has seen."""
     from_scratch: bool = False
+    aligned_start: bool = False
+    """Start a new head's object and noun projections from the backbone's aligned embeddings."""
     design: Design = Design()
     loss: LossWeights = LossWeights()
     actions: ActionDesign | None = None

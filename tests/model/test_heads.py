@@ -73,6 +73,22 @@ def test_only_the_served_score_falls_in_an_empty_room(regions):
     assert served < 1e-4 < 1e-2 < paper
 
 
+def test_the_noun_match_adds_the_attended_object_s_product_with_the_noun(regions):
+    nothing, phrases = torch.zeros(len(TIMES), len(TIMES)), random_phrases(4)
+    heads = [random_head(regions, score="paper", noun_match=on)[0] for on in (False, True)]
+    plain, matched = (h(regions, h.entry(regions.scene), nothing, h.encode(phrases)) for h in heads)
+    attended = plain.object_attention.mT @ plain.object_features
+    product = (attended * heads[0].words(phrases)[1]).sum(-1)
+    assert_close(matched.presence, plain.presence + product, atol=1e-4, rtol=1e-4)
+
+
+def test_a_person_who_is_left_out_of_the_attention_is_in_no_pair(regions):
+    one_person = regions._replace(salience=regions.salience.index_fill(1, torch.tensor(0), 50))
+    head, queries = random_head(regions, score="paper", only_likely_people=True)
+    scores = whole_clip(head, queries, one_person, torch.zeros(len(TIMES), len(TIMES))).exp()
+    assert scores[:, 1:].max() == 0 < scores[:, 0].min()
+
+
 def test_fine_tuning_trains_and_regularises_only_a_new_adapter(regions):
     head, _ = random_head(regions)
     head.prepare_fine_tuning(random_phrases(3))

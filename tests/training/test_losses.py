@@ -6,7 +6,11 @@ import pytest
 import torch
 
 from stream_hoi.training.tasks.interactions import losses
-from stream_hoi.training.tasks.interactions.label_criterion import presence, ranking
+from stream_hoi.training.tasks.interactions.label_criterion import (
+    balanced_classification,
+    presence,
+    ranking,
+)
 from stream_hoi.training.tasks.lexicon import ABSENT, PRESENT, UNKNOWN
 
 EAST, NORTH, WEST = [2.0, 0.0], [0.0, 3.0], [-1.0, 0.0]
@@ -19,6 +23,11 @@ def t(*values):
 def test_contrastive():
     loss = losses.contrastive(t(EAST), t([1.0, 1.0]), t([NORTH, WEST]))
     assert loss.item() == pytest.approx(-log(exp(sqrt(0.5)) / (exp(sqrt(0.5)) + 1 + 1 / e)))
+
+
+def test_the_temperature_divides_the_cosines():
+    loss = losses.contrastive(t(EAST), t(EAST), t([NORTH, WEST]), temperature=0.5)
+    assert loss.item() == pytest.approx(-log(e**2 / (e**2 + 1 + e**-2)))
 
 
 def test_attended():
@@ -61,3 +70,10 @@ def test_a_query_of_unknown_truth_costs_nothing():
     logits, truth = t([log(3), 0.0, 50.0]), t([PRESENT, ABSENT, UNKNOWN])
     assert presence(logits, truth).item() == pytest.approx(-log(0.75) - log(0.5))
     assert ranking(logits, truth).item() == pytest.approx(-log(3 / (3 + 1)))
+
+
+def test_a_frame_s_labels_weigh_as_much_as_its_absent_queries():
+    logits = t([log(3), 0.0, log(3), 50.0], [0.0] * 4)
+    truth = t([PRESENT, ABSENT, ABSENT, UNKNOWN], [UNKNOWN] * 4)
+    first = -log(0.75) - (log(0.5) + log(0.25)) / 2
+    assert balanced_classification(logits, truth).item() == pytest.approx(first / 2)

@@ -70,9 +70,20 @@ def test_a_released_model_scores_as_it_did_and_again_once_saved(name, tmp_path):
     assert_close(scores(Model.load(tmp_path / "again")), expected, atol=1e-4, rtol=1e-4)
 
 
-NOT_COMPARED = {"then": True, "verifier": True, "design": {"novelty_bias"}}
+ADDED_SINCE = {
+    "verifier": True,
+    "aligned_start": True,
+    "sources": {"__all__": {"step"}},
+    "layouts": {"__all__": {"step"}},
+    "calibration": {"step"},
+    "design": {"novelty_bias", "noun_match", "only_likely_people"},
+    "loss": {"temperature", "sparsity_ramp"},
+}
 
 
 def test_a_released_recipe_with_every_key_means_what_it_did():
-    read = Recipe.read(RELEASED / "recipe.toml").model_dump(mode="json", exclude=NOT_COMPARED)
+    recipe = Recipe.read(RELEASED / "recipe.toml")
+    read = recipe.model_dump(mode="json", exclude={"then": True, **ADDED_SINCE})
     assert read == json.loads((RELEASED / "recipe.json").read_text())
+    assert (recipe.aligned_start, recipe.design.noun_match) == (False, False)
+    assert (recipe.loss.temperature, recipe.loss.sparsity_ramp) == (1, 0)

@@ -153,14 +153,14 @@ def test_processes_share_weights_average_gradients_and_leave_unreached_weights_a
 from stream_hoi.training import distributed, loop
 
 class Criterion:
-    def loss(self, head, rank):
+    def loss(self, head, rank, progress):
         return 2 * head[0] + 8 * head[1] if rank else 4 * head[0]
 
 with distributed.process_group():
     rank = distributed.rank()
     head = torch.nn.ParameterList(torch.tensor(1.0 + rank) for _ in range(3))
     step = distributed.data_parallel(loop.TrainingStep(head, lambda: 0, None))
-    step(Criterion(), rank).backward()
+    step(Criterion(), rank, 0.0).backward()
     assert [weight.item() for weight in head] == [1, 1, 1]
     assert [weight.grad for weight in head] == [3, 4, None]
     print("averaged")"""

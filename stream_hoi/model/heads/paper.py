@@ -1,4 +1,4 @@
-"""The head of Li et al. 2021 as published (sections 3.2 and 3.4)."""
+"""The head of Li et al. 2021 (sections 3.2 and 3.4)."""
 
 import torch
 from torch import Tensor, nn
@@ -56,24 +56,34 @@ class PaperHead(Head):
         self.classify = Fusion(2, concatenate=True)
 
     def encode(self, phrases: Phrases) -> Tensor:
-        words = [nn.functional.normalize(w, dim=-1) * WIDTH**0.5 for w in self.words(phrases)]
-        return self.join_words(torch.cat(words, dim=-1))
+        verbs, nouns = self.words(phrases)
+        words = [nn.functional.normalize(w, dim=-1) * WIDTH**0.5 for w in (verbs, nouns)]
+        queries = self.join_words(torch.cat(words, dim=-1))
+        return torch.cat([queries, nouns], dim=-1) if self.design.noun_match else queries
 
     def frame_features(self, scene: Tensor) -> Tensor:
         return self.embed_frame(self.scene_norm(scene))
 
     def forward(self, regions: Regions, window: Tensor, visible: Tensor, queries: Tensor) -> Scores:
+        queries, nouns = queries[:, :WIDTH], queries[:, WIDTH:]
         people, objects = self.embed(regions, *self.standardised(regions))
         frame = self.in_context(regions.scene, window, visible)[:, None]  # [B, 1, WIDTH]
         person_logits = self.attend_people(frame[:, None], people[:, :, None], queries)
         # The paper's human proposals are DensePose's detections, so unlikely people are left out.
         doubt = regions.salience[:, :1] - regions.salience[:, :PEOPLE]
-        person_logits = person_logits + (doubt > _DOUBTFUL)[..., None] * MASKED
+        left_out = (doubt > _DOUBTFUL)[..., None] * MASKED  # [B, P, 1]
+        person_logits = person_logits + left_out
         object_logits = self.attend_objects(frame[:, None], objects[:, :, None], queries)
         person_attention, object_attention = person_logits.softmax(1), object_logits.softmax(1)
         presence = self.classify(frame, queries)
+        if self.design.noun_match:
+            # The positive term of equation 3. A softmax picks an object even for an absent noun.
+            presence = presence + (object_attention * (objects @ nouns.T)).sum(1)
+        triplets = log_confidence(presence, person_attention, object_attention)
+        if self.design.only_likely_people:
+            triplets = triplets + left_out[..., None]  # Their object alone gives half the score.
         return Scores(
-            triplets=log_confidence(presence, person_attention, object_attention),
+            triplets=triplets,
             people=regions.salience[:, :PEOPLE],
             person_boxes=regions.boxes[:, :PEOPLE],
             object_boxes=regions.boxes[:, PEOPLE:],

@@ -40,7 +40,7 @@ class Task(ABC, Generic[H, D]):
         torch.manual_seed(self.recipe.seed)
         head = self.initial_head(corpus).to(self.device)
         criteria, regulariser = self.criteria(head, corpus), self.regulariser(head, corpus)
-        fit(head, criteria, regulariser, self.recipe, checkpoint, backbone)
+        fit(head, criteria, regulariser, self.recipe, checkpoint, backbone, self.pretrained(head))
         return head
 
     def validate(self, head: H, held_out: Corpus) -> list[Validation[D]]:
@@ -58,6 +58,10 @@ class Task(ABC, Generic[H, D]):
     @abstractmethod
     def initial_head(self, corpus: Corpus) -> H:
         """A head whose weights to be trained, and only those, require gradients."""
+
+    def pretrained(self, head: H) -> list[nn.Module]:
+        """The head's layers that start from the backbone's knowledge. By default, none."""
+        return []
 
     @abstractmethod
     def criteria(self, head: H, corpus: Corpus) -> list[Criterion[H]]:

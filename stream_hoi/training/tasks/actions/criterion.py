@@ -44,7 +44,7 @@ class ActionCriterion:
         boxed = {thing.name for clip in part.clips for thing in clip.example.things or ()}
         self._left_out = torch.tensor([*(name not in boxed for name in labels.objects), True])
 
-    def loss(self, head: ActionHead, picked: Tensor) -> Tensor:
+    def loss(self, head: ActionHead, picked: Tensor, progress: float) -> Tensor:
         clips = [self.clips[i] for i in picked]
         batch = collate(clips, None, head.names.device, self._recipe.frames)
         flow, numbers = batch.motion()

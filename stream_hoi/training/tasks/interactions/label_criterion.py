@@ -38,7 +38,7 @@ class LabelCriterion:
         self._own = torch.zeros(len(lexicon.queries), dtype=torch.bool)
         self._own[lexicon.rows(dataset.queries)] = True
 
-    def loss(self, head: Head, picked: Tensor) -> Tensor:
+    def loss(self, head: Head, picked: Tensor, progress: float) -> Tensor:
         recipe, weights = self._recipe, self._recipe.loss
         device = self._lexicon.phrases.nouns.device
         window = None if recipe.whole_clip else head.design.window
@@ -50,7 +50,7 @@ class LabelCriterion:
         logits = _clip_logits(scores.presence, batch.membership)
         total = weights.presence * presence(logits, truth)
         total = total + weights.ranking * ranking(logits, truth)
-        total = total + self._paper_losses(head, scores, batch, truth[batch.owners], rows)
+        total = total + self._paper_losses(head, scores, batch, truth[batch.owners], rows, progress)
         for frame, owner in enumerate(batch.owners.tolist()):
             if batch.clips[owner].example.triplets and len(batch.clips[owner].times) == 1:
                 boxed = self._triplets(scores, frame, batch.clips[owner], rows, truth[owner])
@@ -70,19 +70,19 @@ class LabelCriterion:
         return chosen.nonzero()[:, 0]
 
     def _paper_losses(
-        self, head: Head, scores: Scores, batch: ClipBatch, truth: Tensor, rows: Tensor
+        self,
+        head: Head,
+        scores: Scores,
+        batch: ClipBatch,
+        truth: Tensor,
+        rows: Tensor,
+        progress: float,
     ) -> Tensor:
-        """Equation 6, with one label of each clip and one query that is absent from each frame."""
+        """Equation 6. What depends on attention is taken for one label of each clip."""
         weights = self._recipe.loss
+        total = weights.classification * balanced_classification(scores.presence, truth)
         lots = torch.rand(len(batch.clips), len(rows), device=rows.device)[batch.owners] + 1
         drawn, label = (lots * (truth == PRESENT)).max(1)
-        total = scores.presence.new_zeros(())
-        for present, (lot, column) in enumerate(
-            [((torch.rand_like(lots) + 1) * (truth == ABSENT)).max(1), (drawn, label)]
-        ):
-            logits = scores.presence.gather(1, column[:, None])[:, 0]
-            entropy = losses.classification(logits, torch.full_like(logits, present))
-            total = total + weights.classification * (entropy * (lot > 0)).mean()
         if not len(frames := drawn.nonzero()[:, 0]):
             return total
 
@@ -96,14 +96,17 @@ class LabelCriterion:
             (losses.attended(on_objects, objects), words[1], self._lexicon.nouns),
         )
         for feature, embedded, (distinct, which) in sides:
-            aligned = losses.alignment(feature, embedded[distinct], which[rows[label]])
+            aligned = losses.alignment(
+                feature, embedded[distinct], which[rows[label]], weights.temperature
+            )
             total = total + weights.language * aligned.mean()
-        total = total + weights.sparsity * losses.sparsity(on_people, on_objects).mean()
+        ramp = progress / weights.sparsity_ramp if progress < weights.sparsity_ramp else 1.0
+        total = total + ramp * weights.sparsity * losses.sparsity(on_people, on_objects).mean()
 
         partners = (owners[:, None] == owners).float().fill_diagonal_(0)
         if (moving := partners.any(1)).any():
             partner = (partners * (torch.rand_like(partners) + 1)).argmax(1)
-            steady = losses.temporal(objects, on_objects, partner)[moving]
+            steady = losses.temporal(objects, on_objects, partner, weights.temperature)[moving]
             total = total + weights.temporal * losses.mean_of_best(steady)
         return total
 
@@ -125,6 +128,13 @@ class LabelCriterion:
         same_verb = (verbs[labels][:, None] == verbs[rows]).float()
         wrong = (torch.einsum("tpo,tq->poq", fits.float(), same_verb) == 0) & (truth != UNKNOWN)
         return -found.sum() - (torch.log1p(-logs.exp().clamp(max=1 - 1e-4)) * wrong).sum()
+
+
+def balanced_classification(logits: Tensor, truth: Tensor) -> Tensor:
+    """Equation 8 for one label and one absent query of frames [T, Q], averaged over that draw."""
+    entropy = losses.classification(logits, (truth == PRESENT).float())
+    sides = torch.stack([truth == PRESENT, truth == ABSENT])
+    return ((entropy * sides).sum(-1) / sides.sum(-1).clamp(min=1)).sum() / len(logits)
 
 
 def presence(logits: Tensor, truth: Tensor) -> Tensor:

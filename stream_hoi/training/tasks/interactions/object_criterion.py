@@ -45,7 +45,7 @@ class ObjectCriterion:
         self._names = [query.object for query in queries]
         self._phrases = lexicon.of(queries)
 
-    def loss(self, head: Head, picked: Tensor) -> Tensor:
+    def loss(self, head: Head, picked: Tensor, progress: float) -> Tensor:
         assert head.recognition is not None
         batch = collate([self.clips[i] for i in picked], None, self._phrases.nouns.device)
         features = head.object_norm(batch.regions.features)

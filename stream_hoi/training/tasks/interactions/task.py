@@ -6,7 +6,7 @@ from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from stream_hoi.engine.encoder import EncodedQueries
 from stream_hoi.engine.graphs import Detections, unstack
@@ -29,6 +29,7 @@ from stream_hoi.training.features.cache import CachedDataset
 from stream_hoi.training.loop import Criterion
 from stream_hoi.training.recipe import Recipe
 from stream_hoi.training.tasks.base import Task
+from stream_hoi.training.tasks.interactions.aligned_start import aligned_layers, start_aligned
 from stream_hoi.training.tasks.interactions.label_criterion import LabelCriterion
 from stream_hoi.training.tasks.interactions.layout_prior import LayoutPrior, layout_queries
 from stream_hoi.training.tasks.interactions.object_criterion import (
@@ -70,8 +71,13 @@ class InteractionTask(Task[Head, Candidates]):
         nouns = [query for part in corpus.parts for query in object_queries(part.dataset)]
         keys = TableKeys(*map(self._lexicon.of, (verbs, nouns, phrases)))
         head = self.frozen.new_head(self.recipe.design, keys.sizes)
-        head.initialise(sample_regions(corpus.clips), keys)
+        head.initialise(sample := sample_regions(corpus.clips), keys)
+        if self.recipe.aligned_start:
+            start_aligned(head, sample, self.frozen.finder.nouns)
         return head
+
+    def pretrained(self, head: Head) -> list[nn.Module]:
+        return aligned_layers(head) if self.recipe.aligned_start else []
 
     def criteria(self, head: Head, corpus: Corpus) -> list[Criterion[Head]]:
         criteria: list[Criterion[Head]] = []
