@@ -30,7 +30,8 @@ _USUAL |= dict.fromkeys(english.PEOPLE, "person")
 _USUAL_RUNS = {
     r"(cell|cellular|phone) phone": "phone",
     r"hard hat": "helmet",
-    r"(fall|lie|sit|kneel) down": r"\1",
+    r"(fall|lie|kneel) down": r"\1",
+    r"get up": "stand up",
     r"fall over$": "fall",
     r"fall to": "fall on",
     r"drink (with|out of)": "drink from",
@@ -54,6 +55,20 @@ def meaning(query: Query) -> str:
     conditions = {_usual_text(each.text) for each in query.conditions} - {done}
     lacking = {f"not {_usual_text(each.description)}" for each in query.absent}
     return "; ".join([done, *sorted(conditions), *sorted(lacking)])
+
+
+@lru_cache(maxsize=4096)
+def deed(query: Query) -> str:
+    """The part of the `meaning` that says what is done, and that is taught.
+
+    A class of the action head, such as `person:run`, is kept apart from the phrases.
+    """
+    return query.canonical().text if query.is_class else _usual_text(query.description)
+
+
+def are_opposites(one: Query, other: Query) -> bool:
+    """Whether the one, played backwards, is the other."""
+    return bool(one.opposite) and _usual_text(one.opposite) == deed(other)
 
 
 def _usual_text(caption: str) -> str:

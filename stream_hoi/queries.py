@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from enum import Enum
 from functools import cached_property
 from pathlib import Path
 
@@ -32,6 +33,17 @@ _USUAL_NAMES = {
     "sofa": "couch",
     "sports ball": "ball",
 }
+
+
+class Change(Enum):
+    """A change of posture, with the words that explain it."""
+
+    FALL = "they were upright a moment before"
+    SIT_DOWN = "they were standing a moment before"
+    STAND_UP = "they were sitting or lying a moment before"
+
+
+_CHANGES = {"sit down": Change.SIT_DOWN, "stand up": Change.STAND_UP, "get up": Change.STAND_UP}
 
 
 @dataclass(frozen=True, order=True)
@@ -65,6 +77,12 @@ class Query:
     def label(cls, verb: str, noun: str) -> "Query":
         """A data set's verb and object, which are taken as they are, whatever their words."""
         return cls(verb, noun, text=f"{verb}:{noun}")
+
+    @classmethod
+    def action_label(cls, verb: str) -> "Query":
+        """A data set's verb with no object, as the phrase for it: `fall` is `person falling`."""
+        verb = english.infinitive(verb)
+        return cls(verb, "", is_action=True, text=f"person {english.gerund(verb)}")
 
     @classmethod
     def parse_label(cls, text: str) -> "Query":
@@ -120,7 +138,7 @@ class Query:
 
     @cached_property
     def conditions(self) -> tuple[Condition, ...]:
-        return captions.conditions(self._phrase)
+        return self.subject_conditions if self.change else captions.conditions(self._phrase)
 
     @cached_property
     def absent(self) -> tuple["Query", ...]:
@@ -130,11 +148,28 @@ class Query:
     @cached_property
     def outcome(self) -> "Query | None":
         """What counts as well, because it is all that a picture shows of the act a moment later."""
+        return Query.parse("person lying on the floor") if self.change is Change.FALL else None
+
+    @cached_property
+    def change(self) -> Change | None:
+        """The change of posture that it asks for, which takes more than one picture to see."""
         predicate = self._phrase.predicate
-        falls = predicate and predicate.head in _FALLS and self.actor == "person"
-        if not falls or not self.is_action or self.is_class:
+        if not predicate or self.actor != "person" or not self.is_action or self.is_class:
             return None
-        return Query.parse("person lying on the floor")
+        return Change.FALL if predicate.head in _FALLS else _CHANGES.get(predicate.verb)
+
+    @cached_property
+    def subject_conditions(self) -> tuple[Condition, ...]:
+        """Those of the `conditions` that are about who does it."""
+        return captions.conditions(replace(self._phrase, predicate=None))
+
+    @cached_property
+    def opposite(self) -> str:
+        """The `description` of the same act played backwards. Empty if there is no word for it."""
+        predicate = self._phrase.predicate
+        if not predicate or not (verb := captions.opposite_verb(predicate)):
+            return ""
+        return captions.describe(self.actor, replace(predicate, verb=verb))
 
     def explain(self) -> str:
         """One line on how it was understood."""
@@ -142,6 +177,8 @@ class Query:
         parts = [self.description or "a person"]
         if self.outcome:
             parts[0] += f", or {self.outcome.description}"
+        if self.change:
+            parts[0] += f", if in a video {self.change.value}"
         if self.absent:
             lacks = (captions.describe("person", each) for each in phrase.absent)
             parts[0] += "".join(f", not {each.removeprefix('a person ')}" for each in lacks)

@@ -26,9 +26,9 @@ def build(
     ] = None,
 ) -> None:
     """Export a model and compile it to an engine."""
-    from stream_hoi.engine.build import build
+    from stream_hoi.engine.cache import build_or_copy
     from stream_hoi.engine.manifest import Profile, companion
     from stream_hoi.model.config import DEFAULT_MODEL
 
-    build(model or DEFAULT_MODEL, output, Profile.read(profile) if profile else None)
+    build_or_copy(model or DEFAULT_MODEL, output, Profile.read(profile) if profile else None)
     console.print(f"Built {output}. Keep the folder {companion(output)} beside it.")

@@ -10,26 +10,42 @@ from stream_hoi.errors import InputError
 
 
 def train(
+    output: Annotated[Path, Option(metavar="FOLDER", help="The model folder to write.")],
     data: Annotated[
-        Path,
+        Path | None,
         Option(help="Folders named like ride_bicycle, or a CSV of file,verb,object or captions."),
-    ],
-    output: Annotated[Path, Option(help="The model folder to write.")],
-    recipe: Annotated[Path | None, Option(help="A recipe, as in training/.")] = None,
-    start: Annotated[
-        Path | None, Option("--from", help="The model to start from. Left out: the default model.")
     ] = None,
-    from_scratch: Annotated[bool, Option("--from-scratch", help="Start with a new head.")] = False,
+    recipe: Annotated[
+        Path | None, Option(metavar="FILE", help="A recipe, as in training/.")
+    ] = None,
+    start: Annotated[
+        Path | None,
+        Option(
+            "--from", metavar="FOLDER", help="The model to start from. Left out: the default model."
+        ),
+    ] = None,
+    from_scratch: Annotated[
+        bool,
+        Option(
+            "--from-scratch",
+            help="Use the pretrained backbones and --data, if any, and no other data.",
+        ),
+    ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a model in --output.")] = False,
     ray: common.RayOption = None,
 ) -> None:
     """Teach a model from labelled clips and images. No boxes are needed."""
     from stream_hoi.model.config import DEFAULT_MODEL
     from stream_hoi.training.recipe import Recipe
-    from stream_hoi.training.run import train
+    from stream_hoi.training.run import train, write_untrained
 
     if start and from_scratch:
         raise InputError("Give --from or --from-scratch, not both.")
+    if data is None:
+        if recipe or not from_scratch:
+            raise InputError("Give --data: folders of clips, or a table of their labels.")
+        write_untrained(output, DEFAULT_MODEL, overwrite=overwrite)
+        return
     plan = Recipe.read(recipe) if recipe else Recipe()
     if start or from_scratch:
         plan = plan.model_copy(update={"from_scratch": from_scratch})

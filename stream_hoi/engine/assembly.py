@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 from stream_hoi.engine.captions import CaptionEncoder
 from stream_hoi.engine.encoder import QueryEncoder
 from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.graphs import ACTIONS, CROPS, DETECTOR
+from stream_hoi.engine.graphs import ACTIONS, CROPS, DETECTOR, WINDOW
 from stream_hoi.engine.manifest import CPU, TENSORRT, Manifest, Profile
 from stream_hoi.engine.runtimes.pytorch import TorchRuntime, best_device
 from stream_hoi.model.backbones.siglip import Siglip
@@ -19,8 +19,10 @@ from stream_hoi.model.networks import (
     DetectorNetwork,
     Network,
     QueryNetwork,
+    WindowNetwork,
 )
 from stream_hoi.model.store import Model
+from stream_hoi.model.taught import TaughtPhrases
 from stream_hoi.model.verifier import Verifier
 
 
@@ -46,6 +48,7 @@ def assemble(folder: Path, profile: Profile) -> Assembly:
         networks[ACTIONS.name] = ActionNetwork(model.actions, detector.regions)
     if model.verifier and (verifier := model.config.verifier):
         networks[CROPS.name] = CropNetwork(verifier.encoder, model.verifier.ranges, half=half)
+        networks[WINDOW.name] = WindowNetwork(verifier.encoder.width)
     manifest = Manifest(
         config=model.config,
         profile=profile,
@@ -79,4 +82,5 @@ def load_in_pytorch(folder: Path) -> Engine:
         {name: TorchRuntime(network, device) for name, network in parts.networks.items()},
         parts.verifier,
         caption_encoder(CaptionNetwork(verifier.encoder)) if verifier else None,
+        TaughtPhrases.load(folder),
     )

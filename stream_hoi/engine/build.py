@@ -19,14 +19,7 @@ def build(model: Path, output: Path, profile: Profile | None = None) -> None:
     The work is done by a child process. A crash in a compiler then becomes an error, and the
     memory that torch takes is given back before serving starts.
     """
-    if output.suffix not in _TARGETS or output.is_dir():
-        raise InputError(f"The output must be a file ending in .plan, .onnx or .xml, not {output}.")
-    profile = profile or (TENSORRT if output.suffix == ".plan" else CPU)
-    if profile.target not in _TARGETS[output.suffix]:
-        raise InputError(f"A profile for {profile.target} cannot make a {output.suffix} file.")
-    profile.check(ModelConfig.of(model).backbone)
-    if output.suffix == ".plan":
-        describe_library()
+    profile = checked_profile(model, output, profile)
     with staged(output) as partial:
         complaint = partial.with_name("complaint")
         arguments = [model, partial, profile.model_dump_json(), complaint]
@@ -35,3 +28,16 @@ def build(model: Path, output: Path, profile: Profile | None = None) -> None:
             killed = f"The compiler was killed by signal {-code}. Did memory run out?"
             crash = killed if code < 0 else "The compiler failed with the error above."
             raise EngineError(complaint.read_text("utf-8") if complaint.exists() else crash)
+
+
+def checked_profile(model: Path, output: Path, profile: Profile | None) -> Profile:
+    """The profile, or the usual one for such an output, if it can be built here."""
+    if output.suffix not in _TARGETS or output.is_dir():
+        raise InputError(f"The output must be a file ending in .plan, .onnx or .xml, not {output}.")
+    profile = profile or (TENSORRT if output.suffix == ".plan" else CPU)
+    if profile.target not in _TARGETS[output.suffix]:
+        raise InputError(f"A profile for {profile.target} cannot make a {output.suffix} file.")
+    profile.check(ModelConfig.of(model).backbone)
+    if output.suffix == ".plan":
+        describe_library()
+    return profile

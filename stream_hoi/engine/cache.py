@@ -7,13 +7,14 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from stream_hoi.engine.build import build
-from stream_hoi.engine.manifest import Profile
+from stream_hoi.engine.build import build, checked_profile
+from stream_hoi.engine.manifest import MANIFEST_FILE, Manifest, Profile, companion
 from stream_hoi.engine.runtimes import cuda
 from stream_hoi.engine.runtimes.plan import describe_library
-from stream_hoi.files import cache_folder, fingerprint, stamp
+from stream_hoi.files import cache_folder, fingerprint, staged, stamp
 from stream_hoi.model.backbones.spec import BACKBONE_VARIABLE, SIGLIP_VARIABLE
 from stream_hoi.model.config import ModelConfig, model_fingerprint
+from stream_hoi.model.taught import TaughtPhrases
 from stream_hoi.progress import console
 
 _ENGINES_KEPT = 6
@@ -38,12 +39,34 @@ def cached_engine(model: Path, profile: Profile) -> Path:
         console.print("Building this model's engine. This is done once, in a minute or two.")
         build(model, output, profile)
 
-    ModelConfig.of(model)
+    return cached_graph(_name(profile), _identity(model, profile), make)
+
+
+def build_or_copy(model: Path, output: Path, profile: Profile | None = None) -> None:
+    """As `build`. Graphs that the cache holds, such as a taught model's parent's, are copied."""
+    profile = checked_profile(model, output, profile)
+    cached = cache_folder() / "engines" / _identity(model, profile) / _name(profile)
+    if output.suffix != cached.suffix or not cached.exists():
+        build(model, output, profile)
+        return
+    built = Manifest.of(cached)
+    own = {"config": ModelConfig.of(model), "encoded": built.config.vocabulary}
+    with staged(output) as partial:
+        shutil.copytree(companion(cached), files := companion(partial))
+        shutil.copyfile(cached, partial)
+        TaughtPhrases.load(model).save(files)
+        built.model_copy(update=own).write(files / MANIFEST_FILE)
+
+
+def _name(profile: Profile) -> str:
+    return "model.plan" if profile.target == "tensorrt" else "model.onnx"
+
+
+def _identity(model: Path, profile: Profile) -> str:
     identity = [model_fingerprint(model), profile.model_dump_json(), definition(*_GRAPH_SOURCES)]
     if profile.target == "tensorrt":
         identity += [describe_library(), cuda.gpu_name() or ""]
-    name = "model.plan" if profile.target == "tensorrt" else "model.onnx"
-    return cached_graph(name, fingerprint(*identity), make)
+    return fingerprint(*identity)
 
 
 def cached_graph(name: str, identity: str, make: Callable[[Path], None]) -> Path:

@@ -22,6 +22,7 @@ from stream_hoi.errors import StreamHoiError
 from stream_hoi.model.backbones.siglip import Siglip
 from stream_hoi.model.backbones.spec import SiglipSpec
 from stream_hoi.model.networks import CaptionNetwork, Network
+from stream_hoi.model.taught import TaughtPhrases
 from stream_hoi.model.verifier import Choice, Claims, Verifier
 from stream_hoi.progress import step
 from stream_hoi.queries import Query, parse_vocabulary
@@ -32,6 +33,7 @@ def compile_model(folder: Path, output: Path, profile: Profile) -> None:
         parts = assemble(folder, profile)
     files = manifest.companion(output)
     files.mkdir()
+    TaughtPhrases.load(folder).save(files)
 
     with step("[2/3] Exporting the text encoders"):
         save_compressed(export(parts.queries), manifest.text_graph_file(output, QUERY_GRAPH))

@@ -1,13 +1,14 @@
 """A loaded model: its graphs by name, each on a runtime."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from stream_hoi.engine.captions import CaptionEncoder
 from stream_hoi.engine.encoder import QueryEncoder
 from stream_hoi.engine.graphs import CROPS, DETECTOR, Answer, Graph, Request
 from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.runtimes.base import Runtime
+from stream_hoi.model.taught import TaughtPhrases
 from stream_hoi.model.verifier import Verifier
 
 
@@ -22,6 +23,7 @@ class Engine:
     """By the name of the graph that each runs."""
     verifier: Verifier | None = None
     captions: CaptionEncoder | None = None
+    taught: TaughtPhrases = field(default_factory=TaughtPhrases)
 
     @property
     def lanes(self) -> int:

@@ -14,6 +14,7 @@ from stream_hoi.engine.encoder import EncodedQueries
 from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.runtimes.base import Floats, Runtime, Tensors
 from stream_hoi.model.patches import NO_PATCH, Patches
+from stream_hoi.model.taught import TrackWindow
 
 Request = TypeVar("Request")
 Answer = TypeVar("Answer")
@@ -156,6 +157,24 @@ def _embed_crops(runtime: Runtime, _: Manifest, crops: Sequence[NDArray[np.uint8
     return list(runtime({"crops": stack(crops)}, ["embeddings"])["embeddings"])
 
 
+class WindowRequest(NamedTuple):
+    """One track's window, and the weights [L, :] of the phrases that its cues are about."""
+
+    window: TrackWindow
+    weights: Floats
+
+
+def _attend(runtime: Runtime, _: Manifest, requests: Sequence[WindowRequest]) -> list[Floats]:
+    """Each request's logits [L]."""
+    inputs = [
+        {**window._asdict(), "visible": np.ones_like(window.ages), "weights": weights}
+        for window, weights in requests
+    ]
+    answers = zip(requests, run_stacked(runtime, inputs, ["logits"]), strict=True)
+    return [answer["logits"][: len(request.weights)] for request, answer in answers]
+
+
+WINDOW = Graph("window", _attend)
 CROPS = Graph("crops", _embed_crops)
 DETECTOR = Graph("detector", _detect)
 ACTIONS = Graph("actions", _recognise_actions)

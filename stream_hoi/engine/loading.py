@@ -1,5 +1,6 @@
 """From what a user names, or nothing, to a running engine."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -38,8 +39,9 @@ from stream_hoi.engine.runtimes.compatibility import (
 from stream_hoi.engine.runtimes.cpu import CPU_RUNTIMES, fastest_runtime, open_on_cpu
 from stream_hoi.engine.runtimes.tensorrt import TensorRtRuntime
 from stream_hoi.errors import EngineError, InputError
-from stream_hoi.model.config import DEFAULT_MODEL
+from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
 from stream_hoi.model.patches import Patches
+from stream_hoi.model.taught import TaughtPhrases
 from stream_hoi.model.verifier import Verifier
 from stream_hoi.queries import parse_vocabulary
 from stream_hoi.video.hardware import nvdec
@@ -68,7 +70,9 @@ def load_engine(path: Path | None = None, runtime: str | None = None) -> Engine:
         cuda.require_gpu("TensorRT")
         if problem := tensorrt_problem(plan.library()):
             raise EngineError(problem)
-    return _load_file(cached_engine(path, TENSORRT if runtime == "tensorrt" else CPU), runtime)
+    shared = _load_file(cached_engine(path, TENSORRT if runtime == "tensorrt" else CPU), runtime)
+    manifest = shared.manifest.model_copy(update={"config": ModelConfig.of(path)})
+    return replace(shared, manifest=manifest, taught=TaughtPhrases.load(path))
 
 
 def _gpu_runtime() -> str | None:
@@ -102,7 +106,15 @@ def _load_file(path: Path, runtime: str | None) -> Engine:
     encoder = QueryEncoder(text_runtime, partial(Tokenizer.from_str, tokenizer), known)
     title = CPU_RUNTIMES.get(runtime, manifest.builder)
     description = f"{title}, {manifest.profile.precision}"
-    return Engine(description, manifest, encoder, runtimes, verifier, captions)
+    return Engine(
+        description,
+        manifest,
+        encoder,
+        runtimes,
+        verifier,
+        captions,
+        TaughtPhrases.load(companion(path)),
+    )
 
 
 def _open_graphs(
@@ -142,7 +154,9 @@ def _open_verifier(
 
 def _vocabulary(path: Path, manifest: Manifest) -> EncodedQueries:
     stored = load_file(companion(path) / VOCABULARY_FILE)
-    return EncodedQueries(parse_vocabulary(manifest.config.vocabulary), **stored)
+    return EncodedQueries(
+        parse_vocabulary(manifest.encoded or manifest.config.vocabulary), **stored
+    )
 
 
 def _fastest(path: Path, manifest: Manifest, queries: EncodedQueries) -> str:

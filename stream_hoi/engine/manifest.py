@@ -70,6 +70,8 @@ class Manifest(Versioned):
     builder: str = ""
     """The library and version that compiled a plan."""
     graph_bytes: int = 0
+    encoded: tuple[str, ...] = ()
+    """The vocabulary that it was compiled with, if the model has been taught another since."""
 
     @property
     def size(self) -> int:

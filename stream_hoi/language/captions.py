@@ -22,6 +22,12 @@ _SAME_COLOUR = {
     "beige": "brown",
 }
 _FLOOR = Noun(("floor",), determiner="the")
+_SEATS = {
+    "bed": english.word_set("bed"),
+    "couch": english.word_set("couch sofa"),
+    "chair": english.word_set("chair"),
+    "bench": english.word_set("bench"),
+}
 _POSTURES = {
     "sitting": english.word_set("sit perch"),
     "lying down": english.word_set("lie lay recline sprawl"),
@@ -195,17 +201,23 @@ def _of_verb(actor: str, predicate: Predicate) -> Iterator[Condition]:
         if predicate.head in verbs and not lays_thing:
             rivals = [f"{someone} {other}" for other in list(_POSTURES)[:3]]
             yield _condition(f"{someone} {posture}", rivals)
-    particle = predicate.verb.partition(" ")[2]
-    opposite = _OPPOSITE_VERBS.get(predicate.verb)
-    if not opposite and predicate.head in _DIRECTED and particle in _OPPOSITE_PARTICLES:
-        opposite = f"{predicate.head} {_OPPOSITE_PARTICLES[particle]}"
-    if opposite and not (
-        predicate.verb == "leave" and noun and noun.is_a(words.VEHICLES | words.FURNITURE)
-    ):
+    if opposite := opposite_verb(predicate):
         rivals = [describe(actor, replace(predicate, verb=opposite))]
         if predicate.head == "get" and str(noun) == "bed":
             rivals += [f"{someone} lying in bed", f"{someone} standing"]
         yield _condition(text, rivals)
+
+
+def opposite_verb(predicate: Predicate) -> str | None:
+    """Such as `close` for `open`."""
+    noun, particle = predicate.object, predicate.verb.partition(" ")[2]
+    if predicate.verb == "leave" and noun and noun.is_a(words.VEHICLES | words.FURNITURE):
+        return None
+    if predicate.verb in _OPPOSITE_VERBS:
+        return _OPPOSITE_VERBS[predicate.verb]
+    if predicate.head in _DIRECTED and particle in _OPPOSITE_PARTICLES:
+        return f"{predicate.head} {_OPPOSITE_PARTICLES[particle]}"
+    return None
 
 
 def _of_nouns(actor: str, predicate: Predicate) -> Iterator[Condition]:
@@ -220,8 +232,11 @@ def _of_nouns(actor: str, predicate: Predicate) -> Iterator[Condition]:
             text,
             (describe(actor, Predicate(f"{predicate.head} on", Noun((seat,)))) for seat in seats),
         )
-    elif predicate.head in ("lie", "lay", "sleep") and noun and noun.is_a(words.FURNITURE):
-        yield _condition(text, [describe(actor, Predicate(f"{predicate.head} on", _FLOOR))])
+    elif predicate.head in ("lie", "lay", "sit", "sleep") and noun and noun.is_a(words.FURNITURE):
+        others = [Noun((seat,)) for seat, kind in _SEATS.items() if not noun.is_a(kind)]
+        rivals = (replace(predicate, object=other) for other in others)
+        floor = Predicate(f"{predicate.head} on", _FLOOR)
+        yield _condition(text, (describe(actor, each) for each in (floor, *rivals)))
     if predicate.is_on_surface and predicate.head == "be" and actor == "person":
         yield _condition(text, ["a person standing", "a person walking"])
     if noun and str(noun) in _SIDES and predicate.verb.endswith(" on"):

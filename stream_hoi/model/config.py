@@ -89,8 +89,6 @@ class VerifierConfig(Settings):
     encoder: SiglipSpec = SIGLIP
     rivals: tuple[str, ...] = Field(min_length=2)
     """What every phrase is compared with, as `verb:object` or as `verb:`."""
-    taught: tuple[str, ...] = ()
-    """The phrases that were trained since, which keep the first stage's score and threshold."""
 
     def rival_queries(self) -> list[Query]:
         pairs = (text.split(":") for text in self.rivals)
@@ -123,4 +121,6 @@ class ModelConfig(Versioned):
 
 
 def model_fingerprint(model: Path) -> str:
-    return fingerprint(*((model / n).read_bytes() for n in MODEL_FILES))
+    """Of all that its graphs depend on. Teaching changes the vocabulary, and so not this."""
+    config = ModelConfig.of(model).model_dump_json(exclude={"vocabulary"})
+    return fingerprint(config, *((model / n).read_bytes() for n in (HEAD_FILE, FROZEN_FILE)))

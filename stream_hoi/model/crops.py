@@ -6,6 +6,10 @@ from numpy.typing import NDArray
 
 _MARGIN = 1.1
 
+# Someone upright fills a third of their square, and what is at their mouth only a patch or two.
+_UPRIGHT, _TALL = 1.8, 160  # Height over width, and in pixels.
+_UPPER_BODY = 0.6
+
 
 def square_around(box: NDArray, size: tuple[int, int]) -> tuple[int, int, int, int]:
     """The square around a box, a tenth larger, cut at the edges of a frame of this size."""
@@ -13,6 +17,15 @@ def square_around(box: NDArray, size: tuple[int, int]) -> tuple[int, int, int, i
     left, top = (centre - half).clip(0, np.subtract(size, 1)).astype(int).tolist()
     right, bottom = np.ceil(centre + half).clip((left + 1, top + 1), size).astype(int).tolist()
     return left, top, right, bottom
+
+
+def upper_body(box: NDArray) -> NDArray | None:
+    """The box for a close-up of someone who stands, if there are the pixels for one."""
+    width, height = box[2:] - box[:2]
+    if height < max(_UPRIGHT * width, _TALL):
+        return None
+    middle, side = (box[0] + box[2]) / 2, _UPPER_BODY * height
+    return np.array([middle - side / 2, box[1], middle + side / 2, box[1] + side])
 
 
 def crop(picture: NDArray[np.uint8], box: NDArray, side: int) -> NDArray[np.uint8]:

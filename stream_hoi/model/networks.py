@@ -16,9 +16,11 @@ from stream_hoi.model.backbones.siglip import Siglip
 from stream_hoi.model.backbones.spec import SiglipSpec
 from stream_hoi.model.heads.actions.head import ActionHead
 from stream_hoi.model.heads.base import Head
+from stream_hoi.model.heads.track_attention import PhraseWeights, window_logits
 from stream_hoi.model.phrases import Phrases, embed_phrases
 from stream_hoi.model.regions import Regions
 from stream_hoi.model.store import FrozenWeights, Model
+from stream_hoi.model.taught import CUES
 from stream_hoi.video.flow import FLOW
 
 CANDIDATES = 2
@@ -211,6 +213,32 @@ class CropNetwork(Network):
 
     def forward(self, inputs: Tensors) -> Tensors:
         return {"embeddings": self.tower(inputs["crops"])}
+
+
+class WindowNetwork(Network):
+    """Tracks' windows and taught phrases' weights to logits. It holds no weights itself."""
+
+    output_names = ("logits",)
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
+    def example(self) -> dict[str, Input]:
+        shape, axes = (_BATCH, _WANTED), {0: "batch", 1: "entries"}
+        row = PhraseWeights.row_size(self.width)
+        return {
+            "looks": Input(torch.zeros(*shape, self.width), axes),
+            "ages": Input(torch.zeros(shape), axes),
+            "cues": Input(torch.zeros(*shape, _QUERIES, CUES), axes | {2: "phrases"}),
+            "visible": Input(torch.zeros(shape), axes),
+            "weights": Input(torch.zeros(_BATCH, _QUERIES, row), {0: "batch", 1: "phrases"}),
+        }
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        looks, ages, cues, visible = (inputs[n] for n in ("looks", "ages", "cues", "visible"))
+        weights = PhraseWeights.of_rows(inputs["weights"], self.width)
+        return {"logits": window_logits(looks, ages, cues, visible, weights)}
 
 
 class CaptionNetwork(Network):

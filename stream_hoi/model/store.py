@@ -27,6 +27,7 @@ from stream_hoi.model.heads.base import Head
 from stream_hoi.model.heads.paper import PaperHead
 from stream_hoi.model.heads.served import ServedHead
 from stream_hoi.model.regions import ANCHORS, RegionEncoder, RegionFinder
+from stream_hoi.model.taught import TaughtPhrases
 from stream_hoi.model.verifier import Verifier
 
 _ACTIONS, _VERIFIER = "actions.", "verifier."
@@ -92,6 +93,7 @@ class Model:
     head: Head
     actions: ActionHead | None = None
     verifier: Verifier | None = None
+    taught: TaughtPhrases = field(default_factory=TaughtPhrases)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -113,7 +115,7 @@ class Model:
         if config.verifier:
             tensors = {k: v.float().numpy() for k, v in _under(_VERIFIER, stored).items()}
             verifier = Verifier(config.verifier.rival_queries(), tensors)
-        return cls(config, frozen, head, actions, verifier)
+        return cls(config, frozen, head, actions, verifier, TaughtPhrases.load(folder))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -124,6 +126,7 @@ class Model:
         if self.verifier:
             weights |= {_VERIFIER + k: tensor(v) for k, v in self.verifier.tensors.items()}
         (folder / HEAD_FILE).write_bytes(save({k: v.cpu().half() for k, v in weights.items()}))
+        self.taught.save(folder)
         self.config.write(folder / CONFIG_FILE)
 
 

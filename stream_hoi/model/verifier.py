@@ -24,7 +24,12 @@ Embed = Callable[[Sequence[str]], Floats]
 SCALE = 112.0
 """SigLIP's own factor from a cosine to a logit."""
 
-EVIDENCE = 18
+EVIDENCE = (
+    *("fit", "object_fit", "over_competing", "over_compatible", "object_over_others"),
+    *("over_holding", "over_other_verbs", "over_beside", "over_anyone", "over_domain"),
+    *("camera_bias", "raw_fit", "rivals_level", "rivals_spread", "has_object", "over_cameras"),
+    *("size", "first_stage", "object_area"),
+)
 """The inputs of the network: those of `crop_evidence`, and then those of `detector_evidence`."""
 
 ANYONE = "a person"
@@ -96,6 +101,7 @@ class Contrasts:
     competing: Floats  # [Q, R], 1 for a rival about something else, done with the same part
     compatible: Floats  # [Q, R], 1 for a rival that is done with another part
     other_verbs: Floats  # [Q, R], 1 for a rival that does something else to the same object
+    camera_spread: Floats  # [Q], the standard deviation of each claim's fit on cameras
 
 
 class Verifier:
@@ -105,7 +111,7 @@ class Verifier:
         self.tensors = dict(tensors)
         """What is stored: the rivals' embeddings, the domains, the network and INT8 ranges."""
         self.captions = stored = dict(zip(rival_captions(rivals), tensors["captions"], strict=True))
-        self._rivals = Claims.of(rivals, lambda texts: np.stack([stored[text] for text in texts]))
+        self.rivals = Claims.of(rivals, lambda texts: np.stack([stored[text] for text in texts]))
         self._anyone = stored[ANYONE]
 
     @property
@@ -116,22 +122,25 @@ class Verifier:
 
     def contrasts(self, claims: Claims) -> Contrasts:
         different, same_object = (
-            ~claims.same_meaning(self._rivals),
-            claims.same_object(self._rivals),
+            ~claims.same_meaning(self.rivals),
+            claims.same_object(self.rivals),
         )
         other_verbs = (
-            different & same_object & claims.is_specific[:, None] & self._rivals.is_specific
+            different & same_object & claims.is_specific[:, None] & self.rivals.is_specific
         )
         other_things, same_part = (
             different & ~same_object,
-            claims.parts[:, None] == self._rivals.parts,
+            claims.parts[:, None] == self.rivals.parts,
         )
         masks = other_things & same_part, other_things & ~same_part, other_verbs
-        return Contrasts(claims, *(mask.astype(np.float32) for mask in masks))
+        special = claims.doing - self.rivals.doing.mean(0)
+        spread = np.linalg.norm(_dot(special, self.tensors["camera_axes"]), axis=1)
+        competing, compatible, verbs = (mask.astype(np.float32) for mask in masks)
+        return Contrasts(claims, competing, compatible, verbs, spread)
 
     def crop_evidence(self, crops: Floats, contrasts: Contrasts) -> Floats:
-        """What crops' embeddings [N, W] say for each claim: [N, Q, 15], each of about unit size."""
-        claims, rivals = contrasts.claims, SCALE * _dot(crops, self._rivals.doing)
+        """What crops' embeddings [N, W] say for each claim: [N, Q, 16], each of about unit size."""
+        claims, rivals = contrasts.claims, SCALE * _dot(crops, self.rivals.doing)
         doing, beside, holding, thing = (
             SCALE * _dot(crops, captions)
             for captions in (claims.doing, claims.beside, claims.holding, claims.thing)
@@ -142,12 +151,12 @@ class Verifier:
             """A soft maximum [N, Q] over each claim's chosen rivals."""
             return level + np.log(_dot(np.exp(logits - level), among) + 1e-3)
 
-        other_things = best(SCALE * _dot(crops, self._rivals.thing), contrasts.competing)
+        other_things = best(SCALE * _dot(crops, self.rivals.thing), contrasts.competing)
         other_verbs = np.logaddexp(best(rivals, contrasts.other_verbs), beside)
 
         # A surveillance picture as such resembles `holding a gun`, whoever is in it. So a crop is
         # also held against the mean crop of its domain: of cameras, of photographs, or between.
-        domains, special = self.tensors["domains"], claims.doing - self._rivals.doing.mean(0)
+        domains, special = self.tensors["domains"], claims.doing - self.rivals.doing.mean(0)
         nearness = np.exp(_DOMAIN_SHARPNESS * crops @ _unit(domains).T)
         usual = nearness / nearness.sum(1, keepdims=True) @ domains
         evidence = [
@@ -166,6 +175,7 @@ class Verifier:
             level / 3,
             spread,
             claims.has_object,
+            _dot(crops - domains[0], special) / contrasts.camera_spread.clip(min=1e-4) / 3,
         ]
         return np.stack(np.broadcast_arrays(*evidence), axis=-1, dtype=np.float32)
 

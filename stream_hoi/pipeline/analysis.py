@@ -9,10 +9,12 @@ from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.pipeline.stages.actions import ActionStage
 from stream_hoi.pipeline.stages.base import FrameState, Stage, Trackers
 from stream_hoi.pipeline.stages.detection import DetectionStage
+from stream_hoi.pipeline.stages.evidence import EvidenceStage
 from stream_hoi.pipeline.stages.looks import LookStage
 from stream_hoi.pipeline.stages.marks import MarkStage
 from stream_hoi.pipeline.stages.tracking import TrackingStage
 from stream_hoi.pipeline.stages.verification import VerificationStage
+from stream_hoi.pipeline.stages.window import WindowStage
 from stream_hoi.video.feed import Raw
 from stream_hoi.video.frame import Frame
 
@@ -21,6 +23,8 @@ STAGES: tuple[type[Stage], ...] = (
     ActionStage,
     TrackingStage,
     LookStage,
+    EvidenceStage,
+    WindowStage,
     VerificationStage,
     MarkStage,
 )

@@ -110,6 +110,7 @@ def identity(engine: Engine) -> ModelIdentity:
         verifier = engine.manifest.config.verifier
         encoder = fingerprint(verifier.encoder.model_dump_json()) if verifier else ""
         tensors = sorted(engine.verifier.tensors.items()) if engine.verifier else []
+        tensors += sorted(engine.taught.rows.items())
         model = fingerprint(engine.manifest.model_dump_json(), *(t.tobytes() for _, t in tensors))
         _identities[engine] = ModelIdentity(encoder, model)
     return _identities[engine]

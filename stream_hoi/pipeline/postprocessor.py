@@ -144,5 +144,6 @@ def _scored_actions(state: FrameState) -> Iterator[tuple[Actor, Query, float]]:
         yield actor, query, round(score, 4)
     for actor in state.actors:
         for query, classes in state.setup.classes.items():
-            if classes.kind == actor.kind and state.actor_detections:
+            is_joined = (actor, query) in state.action_scores
+            if classes.kind == actor.kind and state.actor_detections and not is_joined:
                 yield actor, query, classes.score(state.actor_detections, actor.row)

@@ -34,9 +34,7 @@ class StreamSetup:
     classes: dict[Query, ActionClasses]
     """Those of the `actions` that the action head scores."""
     scorer: QueryScorer | None
-    """For every other query, if the model has a verifier."""
-    taught: frozenset[Query]
-    """The `interactions` whose score is the first stage's."""
+    """For every query, if the model has a verifier."""
 
     @classmethod
     def of(cls, engine: Engine, options: Options) -> Self:
@@ -52,20 +50,20 @@ class StreamSetup:
             raise InputError("This model's action head was not trained on relationships.")
         classes = {query: resolve(query, require_actions(config)) for query in options.actions}
 
-        scorer, taught, extra = None, frozenset(interactions), []
+        scorer, extra = None, []
         if engine.verifier and engine.captions and config.verifier:
             classes = {query: each for query, each in classes.items() if each.among is None}
-            taught = frozenset(
-                q for q in interactions if str(q.canonical()) in config.verifier.taught
-            )
-            checked = [query for query in (*interactions, *actions) if query not in classes]
-            scorer = QueryScorer(engine.verifier, engine.captions, checked, taught)
+            checked = [
+                *interactions,
+                *(q for q in actions if q not in classes or q in engine.taught),
+            ]
+            scorer = QueryScorer(engine.verifier, engine.captions, checked, engine.taught)
             extra = [claim for claim in scorer.claims if claim.object]
         else:
             for query in asked:
                 _require_first_stage_alone(query)
         encoded = engine.encoder.encode(tuple(dict.fromkeys([*interactions, *extra])) or (_ANY,))
-        setup = cls(engine, options, interactions, encoded, actions, classes, scorer, taught)
+        setup = cls(engine, options, interactions, encoded, actions, classes, scorer)
         if setup.needs_action_head:
             engine.runtimes[ACTIONS.name].compile()
         return setup
@@ -75,11 +73,6 @@ class StreamSetup:
         """For each claim, the detector's query about its object. Any, if it has no object."""
         columns = {query: column for column, query in enumerate(self.queries.queries)}
         return [columns.get(claim, 0) for claim in self.scorer.claims] or [0] if self.scorer else []
-
-    @cached_property
-    def is_taught(self) -> list[bool]:
-        """For each of the `interactions`."""
-        return [query in self.taught for query in self.interactions]
 
     @property
     def needs_action_head(self) -> bool:
@@ -102,7 +95,7 @@ class StreamSetup:
         config = self.engine.manifest.config
         if query in self.classes:
             return require_actions(config).threshold
-        return config.threshold if query in self.taught else VERIFIED_THRESHOLD
+        return VERIFIED_THRESHOLD if self.scorer else config.threshold
 
 
 def _actor_class(query: Query, config: ModelConfig) -> int | None:

@@ -102,6 +102,7 @@ class Recipe(Versioned):
     whole_clip: bool = False
     """Let a frame attend to all of its clip in training, not only to what a stream has seen."""
     from_scratch: bool = False
+    """Keep nothing of the parent that was trained on data."""
     aligned_start: bool = False
     """Start a new head's object and noun projections from the backbone's aligned embeddings."""
     design: Design = Design()
@@ -110,6 +111,8 @@ class Recipe(Versioned):
     """Train a new action head instead. The model keeps the interaction head it starts from."""
     verifier: VerifierRecipe | None = None
     """Train a new verifier instead, from data of its own. The model keeps its heads."""
+    action_classes: bool = False
+    """Teach the labels as the action head's classes of people, and not as phrases."""
     unfreeze: int = Field(default=0, ge=0)
     """How many of the backbone's last layers are trained too. It takes a GPU."""
     then: Path | None = None
@@ -125,6 +128,14 @@ class Recipe(Versioned):
     """Examples whose labels or captions hold one of these words are left out."""
     vocabulary: tuple[str, ...] = ()
     """What the model looks for when given no query. By default, what it was trained on."""
+
+    @property
+    def is_for_a_head(self) -> bool:
+        """Whether it makes a new head, where any other teaches phrases to a model's verifier."""
+        shapes_one = (
+            self.sources or self.layouts or self.calibration or self.design.score == "paper"
+        )
+        return bool(self.actions or (self.from_scratch and shapes_one))
 
     @classmethod
     def checked(cls, data: Any, origin: str) -> Self:

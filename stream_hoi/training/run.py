@@ -12,7 +12,7 @@ from torch import nn
 from stream_hoi.engine.runtimes.pytorch import best_device
 from stream_hoi.errors import InputError
 from stream_hoi.files import cache_folder, fingerprint, staged
-from stream_hoi.model.config import CONFIG_FILE, model_fingerprint
+from stream_hoi.model.config import CONFIG_FILE, ModelConfig, model_fingerprint
 from stream_hoi.model.store import FrozenWeights, Model
 from stream_hoi.progress import console
 from stream_hoi.training import distributed
@@ -27,8 +27,10 @@ from stream_hoi.training.recipe import DatasetConfig, Recipe
 from stream_hoi.training.tasks.actions.task import ActionTask
 from stream_hoi.training.tasks.base import H, Task
 from stream_hoi.training.tasks.interactions.task import InteractionTask
+from stream_hoi.training.tasks.teaching.task import teach
 from stream_hoi.training.tasks.validation import choose_threshold
 from stream_hoi.training.tasks.verifier.task import train_verifier
+from stream_hoi.training.untrained import untrained_model
 
 
 def train(
@@ -62,8 +64,10 @@ def _run_recipe(recipe: Recipe, data: Path, output: Path, start: Path, ray: str 
         model = train_verifier(Model.load(start), data, recipe, recipe.verifier)
         with staged(output / CONFIG_FILE) as partial:
             model.save(partial.parent)
-    else:
+    elif recipe.is_for_a_head or not ModelConfig.of(start).verifier:
         _train_head(recipe, data, output, start, ray)
+    else:
+        _teach(recipe, data, output, start, ray)
     if following:
         _run_recipe(following, data, output, output, ray)
     else:
@@ -71,15 +75,55 @@ def _run_recipe(recipe: Recipe, data: Path, output: Path, start: Path, ray: str 
         console.print(f"Try it: stream-hoi detect VIDEO --engine {output}{options}")
 
 
-def _train_head(recipe: Recipe, data: Path, output: Path, start: Path, ray: str | None) -> None:
-    task_type, root, sources = task_of(recipe), data, recipe.sources
-    if not sources:
-        root, sources = Path(), (DatasetConfig(path=data),)
-    datasets, layouts = (
-        [read_configured(task_type.read, root, config, recipe.exclude) for config in configs]
-        for configs in (sources, recipe.layouts)
-    )
+def _teach(recipe: Recipe, data: Path, output: Path, start: Path, ray: str | None) -> None:
+    """Teach phrases to a model with a verifier. Its first stage is trained only for their boxes."""
+    datasets = _read(recipe, data)
+    examples = [example for dataset in datasets for example in dataset.examples]
+    if any(example.things for example in examples):
+        _train_head(recipe, data, output, start, ray)
+        return
+    with staged(output / CONFIG_FILE) as partial, tempfile.TemporaryDirectory() as folder:
+        if recipe.from_scratch:
+            untrained_model(ModelConfig.of(start), examples).save(start := Path(folder))
+        if recipe.unfreeze or any(example.triplets for example in examples):
+            tuning = recipe.model_copy(update={"from_scratch": False})
+            _train_head(tuning, data, Path(folder), start, ray)
+            start = Path(folder)
+        teach(start, datasets, recipe, partial.parent, ray)
+
+
+def write_untrained(output: Path, like: Path, *, overwrite: bool) -> None:
+    """Write a model that is made of the pretrained backbones alone."""
+    _check_output(output, overwrite)
+    with staged(output / CONFIG_FILE) as partial:
+        untrained_model(ModelConfig.of(like), ()).save(partial.parent)
+    console.print(f"Try it: stream-hoi detect VIDEO --engine {output}")
+
+
+def _sources(recipe: Recipe, data: Path) -> tuple[Path, tuple[DatasetConfig, ...]]:
+    """The data sets, and the folder that their paths are relative to."""
+    return (data, recipe.sources) if recipe.sources else (Path(), (DatasetConfig(path=data),))
+
+
+def _read(recipe: Recipe, data: Path) -> list[Dataset]:
+    root, sources = _sources(recipe, data)
+    datasets = [read_configured(task_of(recipe).read, root, s, recipe.exclude) for s in sources]
     _announce(datasets, notes=not recipe.sources)
+    return datasets
+
+
+def _train_head(recipe: Recipe, data: Path, output: Path, start: Path, ray: str | None) -> None:
+    task_type, (root, sources), datasets = (
+        task_of(recipe),
+        _sources(recipe, data),
+        _read(recipe, data),
+    )
+    if not any(example.labels for dataset in datasets for example in dataset.examples):
+        raise InputError(
+            "A model without a verifier learns only interactions. Give each label a verb and an "
+            "object, or start from the default model."
+        )
+    layouts = [read_configured(task_type.read, root, c, recipe.exclude) for c in recipe.layouts]
 
     parent = Model.load(start) if task_type.NEEDS_PARENT or not recipe.from_scratch else None
     frozen = parent.frozen if parent else FrozenWeights.load(start)
@@ -145,13 +189,15 @@ def _check_output(output: Path, overwrite: bool) -> None:
 
 def _announce(datasets: list[Dataset], *, notes: bool) -> None:
     for dataset in datasets:
-        counts = f"{len(dataset.examples)} examples, {len(dataset.queries)} classes"
+        actions = {action for example in dataset.examples for action in example.actions}
+        counts = f"{len(dataset.examples)} examples, {len(dataset.queries) + len(actions)} classes"
         console.print(f"{dataset.name}: {counts}")
         for note in dataset.notes if notes else ():
             console.print(f"  {note}")
-    if not any(example.labels for dataset in datasets for example in dataset.examples):
-        raise InputError("No example shows an interaction. Each label needs a verb and an object.")
-    if len({example.labels for dataset in datasets for example in dataset.examples}) == 1:
+    said = {(each.labels, each.actions) for dataset in datasets for each in dataset.examples}
+    if said == {((), ())}:
+        raise InputError("No example shows anything to learn. Each label needs a verb.")
+    if len(said) == 1:
         raise InputError(
             "Every example has the same label, so nothing tells the model when it does not apply. "
             "Add clips of something else, or clips labelled 'none'."

@@ -18,11 +18,15 @@ MANIFEST = Manifest(config=ModelConfig.of(DEFAULT_MODEL), profile=CPU, entry_wid
 ROOM = media.photograph((320, 180))
 
 
-def looks(pictures, people, fps, exact=False):
+def looks(pictures, people, fps, exact=False, close_ups=False):
     """For each track the times of its looks, and the last frame's state."""
     stage, times = LookStage(MANIFEST), {track: [] for track in range(people)}
     setup = SimpleNamespace(
-        scorer=True, interactions=True, actions={}, classes={}, options=Options(exact=exact)
+        scorer=SimpleNamespace(wants_close_ups=close_ups),
+        interactions=True,
+        actions={},
+        classes={},
+        options=Options(exact=exact),
     )
     for index, picture in enumerate(pictures):
         state = FrameState(frame(picture, index, index / fps), setup, None)
@@ -68,6 +72,13 @@ def test_a_hand_that_moves_brings_a_look():
     moved = ROOM.copy()
     moved[60:74, 40:54] = 255 - moved[60:74, 40:54]
     assert looks([ROOM] * 4 + [moved], 1, 4)[0] == {0: [0, 0.25, 1]}
+
+
+def test_close_ups_take_nothing_from_the_ration():
+    (plain, without), (times, state) = (looks(flickering(9), 3, 2, close_ups=c) for c in (0, 1))
+    assert times == plain
+    assert all(look.close_up is not None for kept in state.looks.values() for look in kept)
+    assert all(look.close_up is None for kept in without.looks.values() for look in kept)
 
 
 def test_old_looks_are_forgotten():

@@ -264,9 +264,9 @@ def test_a_webhook_s_links_open_its_own_event_and_nothing_else(serve, clip):
 @pytest.mark.parametrize(
     ("text", "right", "wrong"),
     [
-        ("Sitting_On:the Bed", ("sit on", "bed"), ("none", "")),
-        ("person fell on the floor", ("fall on floor", ""), ("none", "")),
-        ("person:walk", ("walk", ""), ("none", "")),
+        ("Sitting_On:the Bed", ("sit on", "bed"), ("sit on", "bed")),
+        ("person fell on the floor", ("fall on floor", ""), ("fall on floor", "")),
+        ("person:walk", ("walk", ""), ("walk", "")),
         ("man in a red coat carrying a box", ("carry", "box"), None),
         ("person putting a box on a shelf", ("put", "box"), None),
         ("worker without a helmet", None, None),

@@ -34,7 +34,7 @@ def scores(engine, queries=QUERIES, **how):
 
 def test_a_planted_signal_is_found_and_the_threshold_keeps_its_rate_on_cameras():
     random, people, phrases = np.random.default_rng(0), 600, 20
-    evidence = random.normal(size=(people, phrases, EVIDENCE)).astype(np.float32)
+    evidence = random.normal(size=(people, phrases, len(EVIDENCE))).astype(np.float32)
     doers, done = np.arange(300), random.integers(phrases, size=300)
     evidence[doers, done, :3] += 3
     false = np.ones((people, phrases), bool)
@@ -48,7 +48,7 @@ def test_a_planted_signal_is_found_and_the_threshold_keeps_its_rate_on_cameras()
     assert validation.recall > 0.95
 
     weights = fit(data, np.ones(people, bool), np.ones(phrases, bool), seed=0)
-    fresh = random.normal(size=(20_000, EVIDENCE))
+    fresh = random.normal(size=(20_000, len(EVIDENCE)))
     assert 0.002 < (weigh(fresh, weights) > validation.shift).mean() < 0.04
 
 

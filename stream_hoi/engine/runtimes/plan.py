@@ -11,13 +11,15 @@ from stream_hoi.engine.manifest import MAX_BATCH_QUERIES, Manifest
 from stream_hoi.engine.runtimes import cuda
 from stream_hoi.errors import EngineError
 from stream_hoi.model.patches import MIN_ROWS
+from stream_hoi.model.taught import ENTRIES
+from stream_hoi.queries import MAX_QUERIES
 
 if TYPE_CHECKING:
     from onnx import ModelProto, ValueInfoProto
 
 RTX = "tensorrt_rtx"
 _LIBRARIES = ("tensorrt", RTX)
-_USUAL_QUERIES = 64
+_USUAL_QUERIES, _USUAL_TAUGHT = 64, 4
 
 
 def is_installed() -> bool:
@@ -91,6 +93,8 @@ def _bounds(tensor: "ValueInfoProto", built: Manifest) -> list[tuple[int, ...]]:
         "batch": (1, max(1, most // 2), most),
         "patches": (MIN_ROWS * side, -(-side * 9 // 16) * side, side * side),
         "queries": (1, _USUAL_QUERIES, MAX_BATCH_QUERIES),
+        "entries": (1, ENTRIES, ENTRIES),
+        "phrases": (1, _USUAL_TAUGHT, MAX_QUERIES),
     }
     axes = tensor.type.tensor_type.shape.dim
     return [

@@ -10,6 +10,7 @@ from stream_hoi.engine.graphs import ActionScores, Answer, Detections, Graph, Re
 from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.runtimes.base import Floats, Tensors
 from stream_hoi.pipeline.actors import ActorDetections
+from stream_hoi.pipeline.scoring import Evidence
 from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.pipeline.tracking import Tracker
 from stream_hoi.queries import Query
@@ -40,6 +41,9 @@ class Look:
 
     time: float
     embedding: Floats
+    box: Floats
+    close_up: Floats | None = None
+    """That of the upper body, if a query is about something done near the face."""
 
 
 class Trackers:
@@ -68,6 +72,8 @@ class FrameState:
     """The action head's, of the kinds that are asked about."""
     looks: Mapping[int, Sequence[Look]] = field(default_factory=dict)
     """By track, the latest last."""
+    evidence: dict[Actor, Evidence] = field(default_factory=dict)
+    """For those who have had a look."""
     action_scores: dict[tuple[Actor, Query], float] = field(default_factory=dict)
     """The verifier's."""
     unmarked_scores: Floats | None = None

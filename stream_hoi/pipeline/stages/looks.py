@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from stream_hoi.engine.graphs import CROPS
 from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.runtimes.base import Floats
-from stream_hoi.model.crops import crop, square_around
+from stream_hoi.model.crops import crop, square_around, upper_body
 from stream_hoi.pipeline.candidates import LIKELY
 from stream_hoi.pipeline.stages.base import Actor, FrameState, Look, Stage
 
@@ -32,6 +32,7 @@ CHANGE, RENEWAL = 16, 3.0
 
 _THUMBNAIL = 24  # Cells along a side. Noise averages out over one, and a hand does not.
 _FIRST_FRAME = 16  # The most looks at a first frame, which may be a still image.
+_RISING = 10.0  # A head that has moved by a tenth of the box doubles its track's urgency.
 _WELL_SEEN = 120.0  # Pixels along a box's long side.
 
 
@@ -46,7 +47,10 @@ class _History:
 
 
 class LookStage(Stage[NDArray[np.uint8], Floats]):
-    """Chooses whom to look at by time, size and change. The queries have no say in that."""
+    """Chooses whom to look at by time, size and change. The queries have no say in that.
+
+    A close-up comes on top of the ration, so asking for one takes no look from another query.
+    """
 
     graph = CROPS
 
@@ -54,6 +58,7 @@ class LookStage(Stage[NDArray[np.uint8], Floats]):
         super().__init__(manifest)
         self._histories: dict[int, _History] = {}
         self._chosen: list[Actor] = []
+        self._close: dict[Actor, NDArray] = {}
         self._time: float | None = None
         self._saved = BURST
 
@@ -72,12 +77,16 @@ class LookStage(Stage[NDArray[np.uint8], Floats]):
             self._saved -= len(self._chosen)
         self._time = frame.time
         self._publish(state)
-        return [crop(frame.pixels, actor.box, verifier.encoder.side) for actor in self._chosen]
+        people = (a for a in self._chosen if a.kind is None and state.setup.scorer.wants_close_ups)
+        self._close = {a: box for a in people if (box := upper_body(a.box)) is not None}
+        boxes = [*(actor.box for actor in self._chosen), *self._close.values()]
+        return [crop(frame.pixels, box, verifier.encoder.side) for box in boxes]
 
     def receive(self, state: FrameState, answers: Sequence[Floats]) -> Sequence[NDArray[np.uint8]]:
-        for actor, embedding in zip(self._chosen, answers, strict=True):
+        close_ups = dict(zip(self._close, answers[len(self._chosen) :], strict=True))
+        for actor, embedding in zip(self._chosen, answers, strict=False):
             history = self._histories.setdefault(actor.track, _History())
-            history.looks.append(Look(state.frame.time, embedding))
+            history.looks.append(Look(state.frame.time, embedding, actor.box, close_ups.get(actor)))
             history.square = square_around(actor.box, state.frame.size)
             history.thumbnail = self._thumbnail(state, history.square)
         self._publish(state)
@@ -94,7 +103,7 @@ class LookStage(Stage[NDArray[np.uint8], Floats]):
                 del self._histories[track]
 
     def _urgency(self, actor: Actor, state: FrameState) -> float:
-        """Zero if no look is due. Those who are sure and large come round more often."""
+        """Zero if no look is due. Those who are sure, large, or rising or sinking come first."""
         age = LASTS / 2
         if history := self._histories.get(actor.track):
             age = state.frame.time - history.looks[-1].time
@@ -106,6 +115,7 @@ class LookStage(Stage[NDArray[np.uint8], Floats]):
                 change = cv2.absdiff(self._thumbnail(state, history.square), history.thumbnail)
                 if change.max() < CHANGE:
                     return 0.0
+            age *= 1 + _RISING * abs(actor.box[1] - history.looks[-1].box[1]) / (1 + actor.side)
         return age * actor.probability * min(1.0, (1 + actor.side) / _WELL_SEEN)
 
     def _thumbnail(self, state: FrameState, square: tuple[int, int, int, int]) -> NDArray:
@@ -118,10 +128,14 @@ def _watched(state: FrameState) -> list[Actor]:
     """The people, and those of the action head's actors that the verifier is asked about."""
     setup = state.setup
     kinds = {kind for query, kind in setup.actions.items() if query not in setup.classes}
+    is_joined = any(query in setup.engine.taught for query in setup.classes)
     best = {actor.kind: actor for actor in reversed(state.actors)}
     others = [
         actor
         for actor in state.actors
         if actor.kind in kinds and (actor.probability >= LIKELY or actor is best[actor.kind])
     ]
-    return [*(state.people if setup.interactions or None in kinds else ()), *others]
+    return [
+        *(state.people if setup.interactions or is_joined or None in kinds else ()),
+        *others,
+    ]

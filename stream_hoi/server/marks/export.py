@@ -21,8 +21,7 @@ _BOX_COLUMNS = ("left", "top", "right", "bottom")
 def export(marks: Iterable[Mark], picture: Callable[[int], bytes], folder: Path) -> tuple[int, int]:
     """Write a new folder, wholly or not at all. Returns how many rows each of its tables has.
 
-    A table can only say what happens in a picture, or that nothing does. So a wrong mark is `none`,
-    and the marks for which that would be untrue go into a second table.
+    A row has only a verb and an object. The marks that this would misstate go into a second table.
     """
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is already there. Give a new folder or an empty one.")
@@ -58,4 +57,4 @@ def _label(mark: Mark) -> tuple[str, str] | None:
         is_plain = meaning(marked_query(plain)) == meaning(query)
     except InputError:
         return None
-    return ("none", "") if is_plain else None
+    return (usual.verb, usual.object) if is_plain else None

@@ -77,6 +77,10 @@ class Example:
     """The only frames to use, where a few of a video's are annotated."""
     actions: tuple[Query, ...] = ()
     """What is done with no object. To an interaction head, nothing happens."""
+    denied: tuple[Query, ...] = ()
+    """What is known not to happen, though the labels are not `complete`."""
+    person: Box | None = None
+    """Whom the labels of an image are about, if not just anyone in it."""
 
     @classmethod
     def of_relations(cls, path: Path, relations: Sequence[Relation]) -> "Example":

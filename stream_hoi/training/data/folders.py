@@ -6,12 +6,19 @@ from pathlib import Path
 
 from stream_hoi import english
 from stream_hoi.errors import InputError
+from stream_hoi.language.words import parts_of_speech
 from stream_hoi.queries import Query
 from stream_hoi.training.data.dataset import Dataset, Example
 from stream_hoi.training.data.folder_names import read_name
 from stream_hoi.video.folder import is_shown, media_files
 
 NOTHING = "none"
+
+# Each is a verb too, but names a part of a data set.
+_NOT_ACTIONS = english.word_set(
+    "train test validate clip video image picture photograph frame film sample label output record "
+    "background"
+)
 
 
 def read_folders(root: Path) -> Dataset:
@@ -24,12 +31,24 @@ def read_folders(root: Path) -> Dataset:
     for folder in folders:
         labels = _labels(folder)
         files = media_files(folder)
-        reading = " and ".join(f"verb '{q.verb}', object '{q.object}'" for q in labels)
+        reading = " and ".join(map(reading_of, labels))
         notes.append(f"{folder.name}/ ({len(files)} files): {reading or 'nothing happens'}")
-        examples += [Example(file, labels, group=_source_of(file, folder)) for file in files]
+        actions = tuple(label for label in labels if label.is_action)
+        examples += [
+            Example(
+                file, () if actions else labels, group=_source_of(file, folder), actions=actions
+            )
+            for file in files
+        ]
     if loose := [path.name for path in media_files(root, "*")]:
         notes.append(f"Left out, since they are in no folder: {', '.join(sorted(loose)[:10])}")
     return Dataset.of(root.resolve().name, examples, notes)
+
+
+def reading_of(label: Query) -> str:
+    """How a label was read, for the user to check."""
+    noun = "no object" if label.is_action else f"object '{label.object}'"
+    return f"verb '{label.verb}', {noun}"
 
 
 def unlabelled_footage(path: Path) -> list[Path]:
@@ -50,12 +69,14 @@ def _labels(folder: Path) -> tuple[Query, ...]:
     verb, noun = read_name(name if re.search("[_ ]", name) else name.replace("-", " "))
     if not verb and len(words := english.split(name)) > 1:
         verb, noun = english.clause(words)  # Any word is a verb once it opens a folder's name.
-    if not noun:
+    if noun:
+        return (Query.label(verb, noun),)
+    if not verb or verb in _NOT_ACTIONS or "VERB" not in parts_of_speech(verb.split()[0]):
         raise InputError(
-            f"The folder {folder} does not name a verb and an object. Name it like ride_bicycle or "
-            f"pour_from_bottle, or put its clips in '{NOTHING}' if nothing is done to an object."
+            f"The folder {folder} does not name a verb. Name it like ride_bicycle, "
+            f"pour_from_bottle or sit_down, or put its clips in '{NOTHING}' if nothing happens."
         )
-    return (Query.label(verb, noun),)
+    return (Query.action_label(verb),)
 
 
 def _source_of(file: Path, folder: Path) -> str:

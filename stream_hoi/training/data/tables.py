@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from stream_hoi import english
 from stream_hoi.errors import InputError
@@ -10,10 +11,11 @@ from stream_hoi.queries import Query
 from stream_hoi.results import Box
 from stream_hoi.training.data.captions import interactions_in
 from stream_hoi.training.data.dataset import Dataset, Example, Triplet
-from stream_hoi.training.data.folders import NOTHING
+from stream_hoi.training.data.folders import NOTHING, reading_of
 from stream_hoi.training.data.sheets import Row, read_sheet
 
 _CORNERS = ("x1", "y1", "x2", "y2")
+_SIDES = ("left", "top", "right", "bottom")
 
 
 def read_table(path: Path, media: Path) -> Dataset:
@@ -30,6 +32,9 @@ def read_table(path: Path, media: Path) -> Dataset:
 
     examples = []
     for (file, start, end), about in stretches.items():
+        if labelled and "verdict" in columns:
+            examples.append(_marked(Example(file, (), start, end, str(file)), about, columns))
+            continue
         captions = () if labelled else tuple(row.text("caption") for row in about)
         labels = [query for caption in captions for query in interactions_in(caption)]
         labels += [query for row in about if labelled and (query := _label(row))]
@@ -40,6 +45,25 @@ def read_table(path: Path, media: Path) -> Dataset:
         example = Example(file, distinct, start, end, group, captions, triplets, complete=labelled)
         examples.append(replace(example, actions=actions))
     return Dataset.of(f"{path.resolve().parent.name}/{path.name}", examples, _notes(examples))
+
+
+def _marked(example: Example, rows: list[Row], columns: list[str]) -> Example:
+    """Rows with a `verdict`, as marks are exported. Each says nothing of any other phrase."""
+    true: list[Query | None] = []
+    false: list[Query | None] = []
+    for row in rows:
+        if (verdict := row["verdict"].lower()) not in ("right", "missed", "wrong"):
+            raise InputError(f"{row.place}: verdict is right, missed or wrong, not {verdict!r}.")
+        (false if verdict == "wrong" else true).append(_label(row) or _action(row))
+    sides = [rows[0].number(side) for side in _SIDES if side in columns]
+    return replace(
+        example,
+        labels=tuple(label for label in true if label and not label.is_action),
+        actions=tuple(label for label in true if label and label.is_action),
+        denied=tuple(filter(None, false)),
+        complete=False,
+        person=cast(Box, tuple(sides)) if len(sides) == len(_SIDES) and None not in sides else None,
+    )
 
 
 def stretch(row: Row, media: Path) -> tuple[Path, float, float | None]:
@@ -65,12 +89,11 @@ def _label(row: Row) -> Query | None:
 
 
 def _action(row: Row) -> Query | None:
-    """A verb with no object, and the phrase that asks for it: `fall` is `person falling`."""
+    """A verb with no object."""
     words = english.words_of(row["verb"])
     if words in ([], [NOTHING]) or row["object"].lower() not in ("", NOTHING):
         return None
-    verb = english.infinitive(" ".join(words))
-    return Query(verb, "", is_action=True, text=f"person {english.gerund(verb)}")
+    return Query.action_label(" ".join(words))
 
 
 def _triplet(row: Row) -> Triplet | None:
@@ -89,11 +112,11 @@ def read_box(row: Row, prefix: str) -> Box:
 
 
 def _notes(examples: list[Example]) -> list[str]:
-    counts = Counter(label for example in examples for label in example.labels)
+    counts = Counter(label for each in examples for label in (*each.labels, *each.actions))
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-    notes = [f"verb '{q.verb}', object '{q.object}' ({n} examples)" for q, n in ranked[:50]]
+    notes = [f"{reading_of(q)} ({n} examples)" for q, n in ranked[:50]]
     if len(ranked) > len(notes):
         notes.append(f"and {len(ranked) - len(notes)} rarer interactions")
-    if plain := sum(not example.labels for example in examples):
+    if plain := sum(not (example.labels or example.actions) for example in examples):
         notes.append(f"no interaction ({plain} examples)")
     return notes

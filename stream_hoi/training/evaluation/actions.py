@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from stream_hoi.boxes import Array, enclosing, pairwise_iou
 from stream_hoi.model.config import ActionLabels
-from stream_hoi.pipeline.actors import ActorDetections, relate, select_actors
+from stream_hoi.pipeline.actors import ActorDetections, relate
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.stages.base import FrameState
 from stream_hoi.queries import Query
@@ -53,9 +53,15 @@ class ActionScorer(Scorer[ActorDetections]):
         return replace(options, actions=options.actions or (anything,))
 
     def decode(self, example: Example, state: FrameState) -> ActorDetections:
-        frame = state.frame
+        """With the scores that were served, where a person's looks have changed the head's."""
+        frame, actors = state.frame, state.actor_detections
         assert state.actions is not None
-        actors = select_actors(state.actions, frame.size)
+        assert actors is not None
+        actors = replace(actors, actions=actors.actions.copy())
+        for (actor, query), score in state.action_scores.items():
+            if query in state.setup.classes and query.verb in self._labels.actions:
+                column = self._labels.actions.index(query.verb)
+                actors.actions[actor.row, column] = score / actor.probability
         self._masks.add(frame, actors, state.actions.person_mask, example.things_in(frame.index))
         return actors
 

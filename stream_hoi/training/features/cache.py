@@ -2,10 +2,10 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,7 @@ from stream_hoi.training.features.extraction import (
     ClusterExtractor,
     Extractor,
     LocalExtractor,
+    RegionExtractor,
     sample_frames,
 )
 from stream_hoi.video.flow import FLOW, optical_flow
@@ -58,9 +59,9 @@ class Clip:
             flows, numbers = zip(
                 *((optical_flow(f), f.index) for f in sample_frames(self.example)), strict=True
             )
-            with staged(file) as partial:
+            with staged(file) as written:
                 flow = torch.tensor(np.stack(flows)).half()
-                save_file({"flow": flow, "numbers": torch.tensor(numbers)}, partial)
+                save_file({"flow": flow, "numbers": torch.tensor(numbers)}, written)
         stored = load_file(file)
         return stored["flow"], stored["numbers"]
 
@@ -79,25 +80,17 @@ class CachedDataset:
         return self.dataset.examples[0].things is not None
 
 
-class FeatureCache:
-    """The features of one frozen half. What it lacks is computed here, or on the cluster at `ray`.
+class FileCache:
+    """A file for each example. What it lacks is computed here, or on the cluster at `ray`."""
 
-    Its folder changes with the weights, the backbone and the code from decoding to regions.
-    """
-
-    def __init__(self, frozen: FrozenWeights, ray: str | None = None) -> None:
-        code = code_fingerprint("training/features", "video")
-        self.folder = cache_folder() / "features" / fingerprint(region_identity(frozen), code)
-        self._frozen, self._ray = frozen, ray
+    def __init__(self, identity: str, make: Callable[[], LocalExtractor], ray: str | None) -> None:
+        """`identity` changes whenever what the extractor computes could."""
+        self.folder = cache_folder() / "features" / identity
+        self._make, self._ray = make, ray
         self._extractor: Extractor | None = None
         self._digest = cache(_digest)
 
-    def dataset(self, dataset: Dataset, repeat: int = 1) -> CachedDataset:
-        if not (clips := self.clips(dataset.examples, dataset.name)):
-            raise InputError(f"None of the files of {dataset.name} could be read.")
-        return CachedDataset(dataset, tuple(clips), repeat)
-
-    def clips(self, examples: Sequence[Example], description: str) -> list[Clip]:
+    def files(self, examples: Sequence[Example], description: str) -> list[tuple[Example, Path]]:
         """Cache what is not cached yet. Unreadable files are named and left out."""
         missing = defaultdict(list)
         for example in {f: e for e in examples if not (f := self._file(e)).exists()}.values():
@@ -107,7 +100,7 @@ class FeatureCache:
         with distributed.local_shard(list(missing.values())) as own:
             if own:
                 self._fill(own, description)
-        return [_open(e, file) for e in examples if (file := self._file(e)).exists()]
+        return [(e, file) for e in examples if (file := self._file(e)).exists()]
 
     def close(self) -> None:
         if self._extractor:
@@ -117,9 +110,9 @@ class FeatureCache:
     def _start_extractor(self) -> Extractor:
         if self._ray:
             with step("Starting the backbone on the cluster"):
-                return ClusterExtractor(self._ray, self._frozen)
+                return ClusterExtractor(self._ray, self._make)
         with step("Starting the backbone"):
-            return LocalExtractor(self._frozen)
+            return self._make()
 
     def _fill(self, by_file: Sequence[Sequence[Example]], description: str) -> None:
         extractor = self._extractor = self._extractor or self._start_extractor()
@@ -138,14 +131,34 @@ class FeatureCache:
                 if isinstance(content, InputError):
                     distributed.print_notice(f"Skipped: {content}")
                     continue
-                with staged(self._file(example)) as partial:
-                    partial.write_bytes(content)
+                with staged(self._file(example)) as written:
+                    written.write_bytes(content)
 
     def _file(self, example: Example) -> Path:
         """Named for the content, so a clip that is moved or labelled anew is not computed again."""
         content = self._digest(example.path)
         name = fingerprint(repr((content, example.start, example.end, *example.frames)))
         return self.folder / f"{name}.safetensors"
+
+
+class FeatureCache(FileCache):
+    """The regions of one frozen half.
+
+    Its folder changes with the weights, the backbone and the code from decoding to regions.
+    """
+
+    def __init__(self, frozen: FrozenWeights, ray: str | None = None) -> None:
+        code = code_fingerprint("training/features", "video")
+        identity = fingerprint(region_identity(frozen), code)
+        super().__init__(identity, partial(RegionExtractor, frozen), ray)
+
+    def dataset(self, dataset: Dataset, repeat: int = 1) -> CachedDataset:
+        if not (clips := self.clips(dataset.examples, dataset.name)):
+            raise InputError(f"None of the files of {dataset.name} could be read.")
+        return CachedDataset(dataset, tuple(clips), repeat)
+
+    def clips(self, examples: Sequence[Example], description: str) -> list[Clip]:
+        return [_open(example, file) for example, file in self.files(examples, description)]
 
 
 def _digest(path: Path) -> str:

@@ -1,6 +1,6 @@
 """Fits the frozen half's two small parts on COCO images: INT8 ranges and the person-mask head."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -8,14 +8,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from stream_hoi.engine.encoder import token_ids
 from stream_hoi.engine.features import region_identity
 from stream_hoi.files import cache_folder, fingerprint, staged, stamp
-from stream_hoi.model.backbones.base import ImageTower
-from stream_hoi.model.backbones.spec import BackboneSpec
+from stream_hoi.model.backbones.base import Backbone, ImageTower
+from stream_hoi.model.backbones.siglip import Siglip
+from stream_hoi.model.backbones.spec import BackboneSpec, SiglipSpec
 from stream_hoi.model.patches import Patches
 from stream_hoi.model.regions import MASK_CELLS, RegionFinder, default_nouns
 from stream_hoi.model.store import FrozenWeights
@@ -39,17 +41,34 @@ def calibrated(parent: FrozenWeights, annotations: Path) -> FrozenWeights:
     )
     if not file.exists():
         backbone = parent.backbone()
-        ids = token_ids(backbone.tokenizer(), prompts)
-        embedded = backbone.text_tower()(torch.tensor(ids))
-        tower = backbone.image_tower()
-        torch.manual_seed(0)
-        finder = RegionFinder(parent.spec, len(prompts))
-        finder.nouns.copy_(embedded)
+        finder, tower = new_finder(backbone), backbone.image_tower()
         with staged(file) as temporary:
             temporary.write_bytes(
                 FrozenWeights(finder, _calibrate(tower, finder.mask, examples)).to_bytes()
             )
     return FrozenWeights.read(file, parent.spec)
+
+
+def new_finder(backbone: Backbone) -> RegionFinder:
+    """One for the usual nouns, with a mask head that is yet to be trained."""
+    prompts = list(map(noun_prompt, default_nouns()))
+    embedded = backbone.text_tower()(torch.tensor(token_ids(backbone.tokenizer(), prompts)))
+    torch.manual_seed(0)
+    finder = RegionFinder(backbone.spec, len(prompts))
+    finder.nouns.copy_(embedded)
+    return finder
+
+
+@torch.no_grad()
+def crop_ranges(spec: SiglipSpec, crops: Iterable[NDArray[np.uint8]]) -> dict[str, NDArray]:
+    """SigLIP's input ranges on some crops."""
+    tower = Siglip(spec).image_tower()
+    modules = tower.layers.named_modules(prefix="layers")
+    layers = {name: module for name, module in modules if isinstance(module, nn.Linear)}
+    with input_ranges(layers) as ranges:
+        for pixels in crops:
+            tower(torch.tensor(pixels[None]))
+    return {name: span.numpy() for name, span in ranges.items()}
 
 
 def _calibrate(

@@ -1,11 +1,12 @@
-"""Runs the frozen half of the model over examples, on this machine or on a cluster."""
+"""Computes the features of examples, on this machine or on a cluster."""
 
 import itertools
 import math
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Protocol
 
@@ -62,12 +63,14 @@ class Extractor(Protocol):
     def close(self) -> None: ...
 
 
-class LocalExtractor:
+class LocalExtractor(ABC):
     """An extractor on this machine, with the runtime that will serve: FP16 or INT8."""
 
-    def __init__(self, frozen: FrozenWeights) -> None:
-        self._regions = RegionEngine(frozen)
-        self.lanes = self._regions.lanes
+    lanes: int
+
+    @abstractmethod
+    def features(self, example: Example, copy: Path | None) -> bytes:
+        """The content of an example's cache file. It is read from the `copy`, if there is one."""
 
     def extract(
         self, examples: Sequence[Example], copy: Path | None = None
@@ -75,7 +78,7 @@ class LocalExtractor:
         contents: list[bytes | InputError] = []
         for example in examples:
             try:
-                contents.append(self._features(example, copy))
+                contents.append(self.features(example, copy))
             except InputError as error:
                 contents.append(error)
         return contents
@@ -86,9 +89,17 @@ class LocalExtractor:
             return self.extract(examples, Path(copy.name))
 
     def close(self) -> None:
-        del self._regions
+        vars(self).clear()
 
-    def _features(self, example: Example, copy: Path | None) -> bytes:
+
+class RegionExtractor(LocalExtractor):
+    """Computes the regions of an example's sampled frames."""
+
+    def __init__(self, frozen: FrozenWeights) -> None:
+        self._regions = RegionEngine(frozen)
+        self.lanes = self._regions.lanes
+
+    def features(self, example: Example, copy: Path | None) -> bytes:
         outputs, times, size = [], [], (0, 0)
         for frame in sample_frames(example, copy):
             outputs.append(self._regions(frame))
@@ -107,9 +118,9 @@ class LocalExtractor:
 class ClusterExtractor:
     """An extractor on a Ray cluster. Files are sent to it, so no storage has to be shared."""
 
-    def __init__(self, address: str, frozen: FrozenWeights) -> None:
-        self._pool = Pool(address, partial(LocalExtractor, frozen))
-        self._here = cache(partial(LocalExtractor, frozen))
+    def __init__(self, address: str, make: Callable[[], LocalExtractor]) -> None:
+        self._pool = Pool(address, make)
+        self._here = cache(make)
         self._lock = threading.Lock()
         self.lanes = _FILES_A_WORKER * len(self._pool.workers)
 

@@ -1,6 +1,5 @@
 """The backend that spreads streams over the workers of a Ray cluster."""
 
-import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -8,16 +7,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Self
 from weakref import WeakKeyDictionary
 
 from stream_hoi.cluster.pool import Pool
 from stream_hoi.cluster.worker import WorkerLost
-from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.loading import load_engine
-from stream_hoi.errors import EngineError, InputError
-from stream_hoi.files import fingerprint, stamp
-from stream_hoi.model.config import DEFAULT_MODEL, MODEL_FILES, ModelConfig
+from stream_hoi.engine.bundle import ModelBundle
+from stream_hoi.errors import InputError
 from stream_hoi.pipeline.marks import Correction
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.recorder import Recording
@@ -33,41 +28,6 @@ from stream_hoi.video.location import is_file, is_webcam, without_secrets
 
 _USUAL_FPS = 25  # The load of a stream that sets no limit.
 _PART_BYTES = 4 << 20
-
-
-@dataclass(frozen=True)
-class ModelBundle:
-    """A model in the form in which it is sent to workers.
-
-    A model folder's files are sent, and each worker builds the engine that suits its machine. A
-    built engine is large and fits one kind of machine, so workers read it at the same path.
-    """
-
-    model: dict[str, bytes] | Path
-    runtime: str | None
-
-    @classmethod
-    def of(cls, engine: Path | None, runtime: str | None) -> Self:
-        if not (path := engine or DEFAULT_MODEL).exists():
-            raise EngineError(f"The engine {path} does not exist.")
-        if path.is_file():
-            return cls(path.resolve(), runtime)
-        ModelConfig.of(path)
-        return cls({name: (path / name).read_bytes() for name in MODEL_FILES}, runtime)
-
-    @property
-    def identity(self) -> str:
-        """A fingerprint of the model and the runtime."""
-        parts = [stamp(self.model)] if isinstance(self.model, Path) else self.model.values()
-        return fingerprint(str(self.runtime), *parts)
-
-    def load(self) -> Engine:
-        if isinstance(self.model, Path):
-            return load_engine(self.model, self.runtime)
-        with tempfile.TemporaryDirectory() as folder:
-            for name, content in self.model.items():
-                Path(folder, name).write_bytes(content)
-            return load_engine(Path(folder), self.runtime)
 
 
 @dataclass

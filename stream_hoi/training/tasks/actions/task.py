@@ -90,7 +90,8 @@ class ActionTask(Task[ActionHead, ActorDetections]):
         assert self.parent is not None
         actions = self._config.model_copy(update={"threshold": threshold})
         config = self.parent.config.model_copy(update={"actions": actions})
-        return replace(self.parent, config=config, actions=head)
+        taught = self.parent.taught.without_classes()
+        return replace(self.parent, config=config, actions=head, taught=taught)
 
 
 def corpus_labels(corpus: Corpus) -> ActionLabels:

@@ -137,10 +137,6 @@ class InteractionTask(Task[Head, Candidates]):
         return self.parent.config.threshold if self.parent else _FIRST_THRESHOLD
 
     def model(self, head: Head, threshold: float) -> Model:
-        verifier = self.parent.config.verifier if self.parent else None
-        if verifier:
-            taught = [*verifier.taught, *(str(q.canonical()) for q in adapter_phrases(self.corpus))]
-            verifier = verifier.model_copy(update={"taught": tuple(dict.fromkeys(taught))})
         config = ModelConfig(
             backbone=self.frozen.spec,
             design=head.design,
@@ -148,7 +144,7 @@ class InteractionTask(Task[Head, Candidates]):
             vocabulary=self._vocabulary,
             threshold=threshold,
             actions=self.parent.config.actions if self.parent else None,
-            verifier=verifier,
+            verifier=self.parent.config.verifier if self.parent else None,
         )
         if self.parent:
             return replace(self.parent, config=config, head=head)

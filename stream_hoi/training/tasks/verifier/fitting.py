@@ -16,8 +16,8 @@ _STEPS, _LEARNING_RATE, _DECAY = 400, 0.05, 3e-3
 _LABEL_NOISE = 0.05  # The share of labels that no crop shows, as in a clip's frame between kicks.
 
 # How much each kind of negative counts against all the positives together.
-_CAMERAS, _PICTURES, _WRONG_VERBS = 25.0, 50.0, 2.0
-_BLIND, _SCORE = 0.2, -2  # The share with no first stage, and where its score is.
+_CAMERAS, _PICTURES, _NEAR_MISSES = 25.0, 50.0, 5.0
+_BLIND, _SCORE = 0.2, EVIDENCE.index("first_stage")  # The share with none, and where its score is.
 _FOOLED, _SURE = 0.04, 0.1  # The share of hard negatives that it is made sure of, and how sure.
 _HARD, _EASY = 25_000, 8_000  # The most negatives of a kind that are drawn.
 
@@ -29,7 +29,7 @@ class TrainingSet:
     evidence: Floats  # [N, Q, EVIDENCE]
     without_adapters: Floats  # The same, as if the first stage had never seen the phrase.
     false: Mask  # [N, Q]
-    wrong_verb: Mask  # [N, Q]
+    near_miss: Mask  # [N, Q]
     on_camera: Mask  # [N]
     bags: NDArray[np.intp]  # [B, people]. One of a bag's people does its phrase.
     bag_phrases: NDArray[np.intp]  # [B]
@@ -45,12 +45,12 @@ class Validation:
     """The logit that the wanted share of the cameras' negatives reaches."""
     recall: float
     false_in_pictures: float
-    wrong_verbs: float
+    near_misses: float
 
     def __str__(self) -> str:
         return (
             f"{self.recall:.1%} of true phrases pass, {self.false_in_pictures:.2%} of false ones "
-            f"in pictures, and {self.wrong_verbs:.1%} of those with only the verb wrong"
+            f"in pictures, and {self.near_misses:.1%} of those with only one word wrong"
         )
 
 
@@ -67,7 +67,7 @@ def cross_validate(data: TrainingSet, false_rate: float, seed: int) -> Validatio
         shift,
         passes[data.bags, data.bag_phrases[:, None]].any(axis=1).mean(),
         _share(passes[data.false & ~on_camera]),
-        _share(passes[data.wrong_verb]),
+        _share(passes[data.near_miss]),
     )
 
 
@@ -81,8 +81,8 @@ def fit(data: TrainingSet, people: Mask, phrases: Mask, seed: int) -> dict[str, 
     negatives, costs = _negatives(data, people[:, None] & phrases, random)
 
     shapes = {
-        "linear.weight": (EVIDENCE,),
-        "hidden.weight": (EVIDENCE, _HIDDEN),
+        "linear.weight": (len(EVIDENCE),),
+        "hidden.weight": (len(EVIDENCE), _HIDDEN),
         "hidden.bias": (_HIDDEN,),
         "output.weight": (_HIDDEN,),
         "output.bias": (1,),
@@ -111,7 +111,7 @@ def _negatives(
     for kind, total in (
         (data.false & on_camera, _CAMERAS),
         (data.false & ~on_camera, _PICTURES),
-        (data.wrong_verb, _WRONG_VERBS),
+        (data.near_miss, _NEAR_MISSES),
     ):
         people, phrases = np.nonzero(kind & usable)
         if count := len(people):

@@ -29,7 +29,7 @@ class Labels:
 
     may_be_true: Mask  # [N, Q]. A true phrase holds for at least one of the people marked.
     false: Mask  # [Q], of all of them
-    wrong_verb: Mask  # [Q], those of the false ones whose object is there
+    near_miss: Mask  # [Q], those of the false ones that differ from a true one in one word
 
 
 class Labeller:
@@ -85,7 +85,8 @@ class Labeller:
             false &= self.claims.has_object
             wrong_verb[:] = False
         false = (false | self._rare | wrong_verb) & ~self._related[true].any(axis=0)
-        return Labels(may_be_true, false, wrong_verb & false)
+        same_verb = np.isin(self.claims.verbs, self.claims.verbs[true & self.claims.has_object])
+        return Labels(may_be_true, false, false & (wrong_verb | same_verb & self.claims.has_object))
 
     def _with_implied(self, labels: Sequence[Query]) -> list[Query]:
         """Someone who reads a book is reading. Few labels have no object of their own."""

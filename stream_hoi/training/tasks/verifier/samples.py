@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from zlib import crc32
 
@@ -13,13 +14,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
-from torch import nn
 
 from stream_hoi.boxes import inside
 from stream_hoi.engine.features import CropEngine, RegionEngine, crop_identity, region_identity
 from stream_hoi.engine.runtimes.base import Floats, Tensors
 from stream_hoi.files import cache_folder, fingerprint, staged, stamp
-from stream_hoi.model.backbones.siglip import Siglip
 from stream_hoi.model.backbones.spec import SiglipSpec
 from stream_hoi.model.crops import crop
 from stream_hoi.model.networks import detect
@@ -29,7 +28,7 @@ from stream_hoi.model.store import Model
 from stream_hoi.pipeline.candidates import likely_people
 from stream_hoi.progress import track
 from stream_hoi.training.data.dataset import Example
-from stream_hoi.training.features.calibration import input_ranges
+from stream_hoi.training.features.calibration import crop_ranges
 from stream_hoi.video.frame import Frame, scaled
 from stream_hoi.video.source import open_source
 from stream_hoi.video.timeline import RateLimit
@@ -148,16 +147,9 @@ class Sampler:
         rows = likely_people(found["people"][0], boxes)[:_MOST_PEOPLE]
         return regions, rows, [crop(frame.pixels, boxes[row], self._spec.side) for row in rows]
 
-    @torch.no_grad()
     def _calibrate(self, views: Sequence[View]) -> Tensors:
-        tower = Siglip(self._spec).image_tower()
-        modules = tower.layers.named_modules(prefix="layers")
-        layers = {name: module for name, module in modules if isinstance(module, nn.Linear)}
-        with input_ranges(layers) as ranges:
-            for view in track(views, "Calibrating"):
-                for pixels in self._people(next(view.frames()))[2][:1]:
-                    tower(torch.tensor(pixels[None]))
-        return {name: span.numpy() for name, span in ranges.items()}
+        firsts = (self._people(next(view.frames()))[2][:1] for view in track(views, "Calibrating"))
+        return crop_ranges(self._spec, chain.from_iterable(firsts))
 
 
 @torch.no_grad()

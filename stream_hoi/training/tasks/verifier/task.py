@@ -33,6 +33,7 @@ from stream_hoi.video.folder import media_files
 
 _BAG = 4  # People. A smaller bag repeats its own.
 _FRAMES_AT_ONCE = 8
+_AXES = 64
 _MOST_RAISED = 2.0  # Logits that an adapter may add to its phrase for just anyone on a camera.
 
 Source = tuple[Dataset | None, Sample]
@@ -56,6 +57,7 @@ def train_verifier(parent: Model, root: Path, recipe: Recipe, plan: VerifierReci
         tensors = {f"ranges.{name}": span for name, span in ranges.items()}
         tensors["captions"] = embed(rival_captions(config.rival_queries()))
     tensors["domains"] = np.stack([_crops(each).mean(0) for each in (on_cameras, in_pictures)])
+    tensors["camera_axes"] = _principal_axes(_crops(on_cameras))
 
     data = _training_set(model, Verifier(config.rival_queries(), tensors), labeller, sources)
     with step("Fitting the verifier"):
@@ -151,7 +153,7 @@ def _training_set(
         adapted,
         plain,
         false=by_person([each.false for each in labels]),
-        wrong_verb=by_person([each.wrong_verb for each in labels]),
+        near_miss=by_person([each.near_miss for each in labels]),
         on_camera=by_person([dataset is None for dataset, _ in sources]),
         bags=np.array(bags),
         bag_phrases=np.array(bag_phrases),
@@ -189,6 +191,12 @@ def _detections(model: Model, phrases: Phrases, samples: Sequence[Sample]) -> It
 
 def _crops(samples: Sequence[Sample]) -> Floats:
     return np.concatenate([sample.embeddings for sample in samples])
+
+
+def _principal_axes(crops: Floats) -> Floats:
+    """The directions [axes, W] in which crops vary most, each as long as its standard deviation."""
+    _, lengths, axes = np.linalg.svd(crops - crops.mean(0), full_matrices=False)
+    return (lengths[:, None] * axes)[:_AXES] / np.float32(np.sqrt(len(crops)))
 
 
 def _fold(name: str) -> int:
