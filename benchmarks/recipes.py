@@ -28,7 +28,7 @@ from stream_hoi.training.tasks.interactions.task import InteractionTask
 ABLATIONS = sorted((Path(__file__).parents[1] / "training/ablations").glob("*.toml"))
 RECIPES = {file.stem: Recipe.read(file) for file in ABLATIONS}
 RECIPES["default"] = Recipe(from_scratch=True)
-SEEDS = {"1-add": 3, "2-concatenate": 3, "6-context": 3}
+SEEDS = {"1-add": 3, "2-concatenate": 3, "6-context": 3, "no-noun-match": 3}
 LABELS = (
     DatasetConfig(path=Path("vcoco/instances_vcoco_train.json"), repeat=2, boxes=False),
     DatasetConfig(path=Path("coco_captions/captions.csv"), step=2),
