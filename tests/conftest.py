@@ -27,7 +27,7 @@ def data():
 @pytest.fixture(scope="session")
 def detector():
     """The default model on the default CPU engine."""
-    with Detector(runtime="openvino") as loaded:
+    with Detector() as loaded:
         yield loaded
 
 

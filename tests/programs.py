@@ -241,7 +241,7 @@ class Program:
 
 class Server(Program):
     def __init__(self, *arguments, **how):
-        super().__init__(*COMMAND, "serve", "--runtime", "openvino", "--port", 0, *arguments, **how)
+        super().__init__(*COMMAND, "serve", "--port", 0, *arguments, **how)
         self.address = self.says(r"Listening on (\S+)")[1]
         self.page = self.says(r"The page is at (\S+)")[1]
 

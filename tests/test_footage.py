@@ -12,7 +12,7 @@ NEVER = ["ride bicycle", "play guitar", "walk dog"]
 
 
 def started(detector, video, queries):
-    results = detector.detect(video, queries)
+    results = detector.detect(video, queries, fps=5)
     return [event for result in results for event in result.events if event.type == "start"]
 
 
@@ -22,6 +22,7 @@ def started(detector, video, queries):
         ("../field/streets/train/streets_031.mp4", "person carrying a package", "package"),
         ("read_book_720p.mp4", "person reading a book", "book"),
         ("phone_call.mp4", "person sitting on a bed", "bed"),
+        ("drink_1080p.avi", "person drinking from a cup", "cup"),
         ("juggle_720p.mp4", "person playing with a ball", "ball"),
     ],
 )
@@ -57,8 +58,7 @@ def test_nothing_is_found_in_an_empty_room(data, detector):
     assert [result.interactions for result in empty] == [()] * 4
 
 
-@pytest.mark.parametrize("runtime", ["openvino", "onnxruntime"])
-def test_vcoco_map_of_the_int8_engine(data, detector, runtime, tmp_path):
+def test_vcoco_map_of_the_int8_engine(data, detector, tmp_path):
     annotations, figures = data / "vcoco/instances_vcoco_test.json", tmp_path / "figures.json"
-    stream_hoi("evaluate", annotations, "--runtime", runtime, "--output", figures)
+    stream_hoi("evaluate", annotations, "--output", figures)
     assert json.loads(figures.read_text())["V-COCO mAP"]["value"] >= 47.9  # Within 1 of 48.9.

@@ -13,7 +13,7 @@ class ColourStage(Stage):
     def requests(self, state):
         def look(actor):
             colours = crop(state.frame.pixels, actor.box, 4).ravel().astype(np.float32) - 127.5
-            return Look(state.frame.time, colours / np.linalg.norm(colours))
+            return Look(state.frame.time, colours / np.linalg.norm(colours), actor.box)
 
         state.looks = {person.track: [look(person)] for person in state.people}
         return []

@@ -10,6 +10,7 @@ from stream_hoi.pipeline.stages.actions import ActionStage
 from stream_hoi.pipeline.stages.base import FrameState, Stage, Trackers
 from stream_hoi.pipeline.stages.detection import DetectionStage
 from stream_hoi.pipeline.stages.evidence import EvidenceStage
+from stream_hoi.pipeline.stages.gate import GateStage
 from stream_hoi.pipeline.stages.looks import LookStage
 from stream_hoi.pipeline.stages.marks import MarkStage
 from stream_hoi.pipeline.stages.tracking import TrackingStage
@@ -19,6 +20,7 @@ from stream_hoi.video.feed import Raw
 from stream_hoi.video.frame import Frame
 
 STAGES: tuple[type[Stage], ...] = (
+    GateStage,
     DetectionStage,
     ActionStage,
     TrackingStage,
@@ -49,6 +51,11 @@ class StageChain:
         self._trackers = Trackers(first_id)
         self._made_for: tuple[Engine, bool] | None = None
         self._stages: list[Stage] = []
+
+    @property
+    def is_following(self) -> bool:
+        """Whether somebody is in view, or was a moment ago."""
+        return self._trackers.is_following
 
     def job(self, frame: Frame, setup: StreamSetup) -> FrameJob:
         if self._made_for != (setup.engine, setup.options.exact):

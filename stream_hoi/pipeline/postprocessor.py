@@ -107,7 +107,8 @@ class PostProcessor:
         unlikely = np.setdiff1d(ranked.people, list(people)).tolist()
         objects, best = np.unique(ranked.objects, return_index=True)
         names = [state.setup.interactions[query].object for query in ranked.queries[best]]
-        self._objects = self._objects or Tracker(state.trackers.ids)
+        if self._objects is None:
+            self._objects = Tracker(state.trackers.ids)
         tracks = self._objects.update(
             state.frame.time,
             np.concatenate([found.object_boxes[objects], found.person_boxes[unlikely]]),

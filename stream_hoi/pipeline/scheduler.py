@@ -1,8 +1,8 @@
 """Shares one engine among all streams."""
 
 import threading
-from collections import deque
 from contextlib import suppress
+from itertools import count
 
 from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.manifest import MAX_BATCH_QUERIES
@@ -22,15 +22,17 @@ _TICK = 1.0  # How often streams are checked for having stalled, and a failed en
 class Scheduler:
     """Worker threads that batch whichever streams have a frame, the longest waiting first.
 
-    It never waits to fill a batch. Under load, frames gather while the engine is busy, and every
-    stream gets the same number of turns.
+    It never waits to fill a batch. Under load, frames gather while the engine is busy. Streams
+    with people then get equal turns, and the empty ones about half as many, but never none.
     """
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._failure: tuple[StreamSetup, str] | None = None
         self._streams: set[Stream] = set()
-        self._waiting: deque[Stream] = deque()
+        self._waiting: dict[Stream, int] = {}
+        """Each with its place in line."""
+        self._places = count()
         self._setting_up = threading.Lock()
         self._changed = threading.Condition()
         self._closed = False
@@ -85,7 +87,7 @@ class Scheduler:
             self._changed.notify_all()
         for worker in self._workers:
             worker.join()
-        for stream in self._waiting:
+        for stream in list(self._waiting):
             stream.abandon()
 
     def _wake(self) -> None:
@@ -133,16 +135,21 @@ class Scheduler:
             self._changed.wait_for(
                 lambda: self._closed or any(s.ready for s in self._waiting), _TICK
             )
-            for stream in [stream for stream in self._waiting if stream.ready]:
+            ready = [stream for stream in self._waiting if stream.ready]
+            for stream in sorted(ready, key=self._waiting.__getitem__):
                 if _fits(setup := stream.setup, list(batch.values())):
                     batch[stream] = setup
-                    self._waiting.remove(stream)
+                    del self._waiting[stream]
         return batch
 
     def _give_back(self, streams: list[Stream]) -> None:
         with self._changed:
-            self._waiting.extend(stream for stream in streams if not stream.done)
-            self._streams -= {stream for stream in streams if stream.done}
+            for stream in streams:
+                if stream.done:
+                    self._streams.discard(stream)
+                else:
+                    lap = 0 if stream.has_people else len(self._streams)
+                    self._waiting[stream] = next(self._places) + lap
             self._changed.notify_all()
 
 

@@ -90,6 +90,11 @@ class Stream:
         """Each query's best score in the latest frame that was analysed."""
         return self._postprocessor.readings
 
+    @property
+    def has_people(self) -> bool:
+        """Whether any person or other actor is being tracked."""
+        return self._stages.is_following
+
     def stop(self) -> None:
         """Read no more. Iterating still gives what is pending and the ends of open events."""
         self._frames.close(discard=True)
@@ -130,7 +135,8 @@ class Stream:
                     self._undecoded += frame.index - expected if expected and not rate.fps else 0
                     expected = frame.index + 1
                 if rate.admits(frame.time):
-                    if not self.source.live:  # A live frame may yet be dropped.
+                    # A live frame may yet be dropped, and an empty one be idle.
+                    if self.has_people and not self.source.live:
                         frame.scaled(self.setup.engine.manifest.size)
                     self._frames.put((frame, self.source.damaged))
         except Exception as error:

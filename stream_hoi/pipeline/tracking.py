@@ -66,6 +66,10 @@ class Tracker:
         self._tracks = np.empty(0, _TRACK)
         self._time = 0.0
 
+    def __len__(self) -> int:
+        """The tracks that were alive at the last frame."""
+        return len(self._tracks)
+
     def update(self, time: float, boxes: Array, kinds: Sequence[str]) -> list[int]:
         """Take one frame's boxes [N, 4], and return the id of each."""
         tracks = self._tracks[time - self._tracks["seen"] <= PATIENCE]

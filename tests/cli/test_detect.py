@@ -124,7 +124,7 @@ def test_a_folder_gives_a_table_and_clips_under_a_cameras_rules(clip, toy_onnx, 
         ]
     """)
     files = "--config", config, "--output", output, "--clips", folder / "clips"
-    assert stream_hoi("detect", folder, "--runtime", "openvino", *files).stdout == ""
+    assert stream_hoi("detect", folder, *files).stdout == ""
     rows = table(output)
     assert {(row["query"], row["end"]) for row in rows} >= {(QUERY, "1.0")}
     assert {row["query"] for row in rows} == {QUERY}

@@ -56,6 +56,11 @@ def test_a_crowd_shares_the_stream_s_ration_fairly(fps):
     assert {len(kept) for kept in state.looks.values()} == {KEPT}
 
 
+def test_everyone_in_a_large_crowd_keeps_two_looks():
+    _, state = looks(flickering(41), 12, 4)
+    assert [len(kept) for kept in state.looks.values()] == [KEPT] * 12
+
+
 def test_one_person_is_not_looked_at_in_every_frame():
     (times,) = looks(flickering(50), 1, 25)[0].values()
     assert min(later - earlier for earlier, later in pairwise(times)) >= INTERVAL

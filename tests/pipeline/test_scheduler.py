@@ -14,6 +14,7 @@ from stream_hoi import EngineError
 from stream_hoi.pipeline import scheduler as scheduling
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.scheduler import Scheduler
+from stream_hoi.pipeline.stream import Stream
 from stream_hoi.queries import parse_queries
 from stream_hoi.video.feed import Feed
 
@@ -56,6 +57,22 @@ def test_overloaded_streams_get_equal_turns(engine):
             streams.append(scheduler.open(Feed("feed", endless, False), Options(exact=True)))
         eventually(lambda: len(served) >= 15)
     assert sorted(served[6:15]) == [96] * 3 + [120] * 3 + [144] * 3
+
+
+def test_under_overload_a_stream_with_people_gets_more_turns_and_none_starves(engine, monkeypatch):
+    def note(inputs):
+        eventually(lambda: len(streams) == 3 and all(stream.has_frame for stream in streams))
+        served.append(inputs["patches"].shape[1])
+
+    served, streams = [], []
+    monkeypatch.setattr(Stream, "has_people", property(lambda s: s.source.name == "128"))
+    with closing(Scheduler(watched(engine, note))) as scheduler:
+        for height in (128, 160, 192):
+            endless = itertools.repeat(raw(media.photograph((768, height))))
+            streams.append(scheduler.open(Feed(str(height), endless, False), Options(exact=True)))
+        eventually(lambda: len(served) >= 12)
+    assert served[:12].count(96) >= 6
+    assert {120, 144} <= set(served[6:12])
 
 
 def test_streams_are_batched_and_get_their_own_results(engine):

@@ -53,6 +53,10 @@ class Trackers:
         self.ids = count(first_id)
         self.people, self.actors = Tracker(self.ids), Tracker(self.ids)
 
+    @property
+    def is_following(self) -> bool:
+        return len(self.people) + len(self.actors) > 0
+
 
 @dataclass
 class FrameState:
@@ -61,6 +65,8 @@ class FrameState:
     frame: Frame
     setup: StreamSetup
     trackers: Trackers
+    is_idle: bool = False
+    """Nobody is in view and nothing calls for a pass, so the last detections stand."""
     detections: Detections = field(init=False)
     """With boxes in pixels."""
     regions: Tensors | None = None

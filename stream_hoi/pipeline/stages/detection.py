@@ -1,6 +1,9 @@
 """The first stage: people, objects and a score for each pair, from the whole frame."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from stream_hoi.engine.graphs import (
     DETECTOR,
@@ -10,11 +13,12 @@ from stream_hoi.engine.graphs import (
     KVCache,
 )
 from stream_hoi.engine.manifest import Manifest
-from stream_hoi.model.patches import Patches
+from stream_hoi.model.patches import NO_PATCH, Patches
+from stream_hoi.pipeline import crowds
 from stream_hoi.pipeline.candidates import in_pixels
 from stream_hoi.pipeline.setup import StreamSetup
 from stream_hoi.pipeline.stages.base import FrameState, Stage
-from stream_hoi.pipeline.stages.token_cache import TokenCache, vanished
+from stream_hoi.pipeline.stages.token_cache import TokenCache, patches_inside, vanished
 from stream_hoi.pipeline.window import Window
 
 
@@ -29,11 +33,16 @@ class DetectionStage(Stage[DetectorRequest, DetectorAnswer]):
         self._tokens = TokenCache(manifest.config.backbone)
         self._setup: StreamSetup | None = None
         self._previous: Detections | None = None
+        self._crowd: Detections | None = None
+        """This frame's people so far, while more are being looked for."""
 
     def requests(self, state: FrameState) -> Sequence[DetectorRequest]:
         if state.setup is not self._setup:  # The last frame answered other queries.
             self._setup, self._previous = state.setup, None
-        patches = Patches.of(state.frame.scaled(self.manifest.size), self.manifest.config.backbone)
+        if state.is_idle and self._previous is not None:
+            self._finish(state, self._previous)
+            return []
+        patches = self._patches(state)
         if not self._reuses(state):
             return [self._request(state, patches, None)]
         if parts := self._tokens.split(patches, may_skip=self._previous is not None):
@@ -46,6 +55,10 @@ class DetectionStage(Stage[DetectorRequest, DetectorAnswer]):
         self, state: FrameState, answers: Sequence[DetectorAnswer]
     ) -> Sequence[DetectorRequest]:
         (answer,) = answers
+        if self._crowd is not None:
+            crowd = crowds.joined(self._crowd, answer.detections)
+            goes_on = crowd is not None and crowds.is_full(answer.detections)
+            return self._search(state, crowd or self._crowd, goes_on)
         if answer.fresh:
             self._tokens.add(answer.fresh)
             previous, self._previous = self._previous, None  # One recheck at most.
@@ -54,8 +67,24 @@ class DetectionStage(Stage[DetectorRequest, DetectorAnswer]):
                 if parts := self._tokens.recheck(lost):
                     return [self._request(state, *parts)]
         state.regions = answer.regions
-        self._finish(state, answer.detections)
-        return []
+        return self._search(state, answer.detections, crowds.is_full(answer.detections))
+
+    def _search(
+        self, state: FrameState, found: Detections, goes_on: bool
+    ) -> Sequence[DetectorRequest]:
+        """Look for more people in the rest of the frame, or finish with those `found`."""
+        if not goes_on:
+            self._finish(state, found)
+            return []
+        self._crowd, patches = found, self._patches(state)
+        boxes = crowds.taken(found) / self.manifest.zoom
+        hidden = patches_inside(boxes, patches, self.manifest.config.backbone.grid)
+        rest = replace(patches, positions=np.where(hidden, NO_PATCH, patches.positions))
+        parts = self._tokens.without(hidden) if self._reuses(state) else (rest, None)
+        return [replace(self._request(state, *parts), wants_cache=False, wants_regions=False)]
+
+    def _patches(self, state: FrameState) -> Patches:
+        return Patches.of(state.frame.scaled(self.manifest.size), self.manifest.config.backbone)
 
     def _reuses(self, state: FrameState) -> bool:
         return self.manifest.kv_cache_shape is not None and not state.setup.options.exact
@@ -74,6 +103,6 @@ class DetectionStage(Stage[DetectorRequest, DetectorAnswer]):
         )
 
     def _finish(self, state: FrameState, detections: Detections) -> None:
-        self._previous = detections
+        self._previous, self._crowd = detections, None
         self._window.add(state.frame.time, detections.entry)
         state.detections = in_pixels(detections, state.frame.size)

@@ -21,6 +21,9 @@ INTERVAL = 0.25
 RATE, BURST = 3.0, 4.0
 """The looks that a stream earns each second of video, and the most that it can save up."""
 
+CROWD_RATE = 0.5
+"""It earns at least this many for each actor, so that everyone in a crowd is looked at twice."""
+
 KEPT = 2
 """A track's latest looks, which its scores are made from."""
 
@@ -31,7 +34,6 @@ CHANGE, RENEWAL = 16, 3.0
 """A crop in which no cell's brightness has moved by that many levels waits this many seconds."""
 
 _THUMBNAIL = 24  # Cells along a side. Noise averages out over one, and a hand does not.
-_FIRST_FRAME = 16  # The most looks at a first frame, which may be a still image.
 _RISING = 10.0  # A head that has moved by a tenth of the box doubles its track's urgency.
 _WELL_SEEN = 120.0  # Pixels along a box's long side.
 
@@ -69,10 +71,11 @@ class LookStage(Stage[NDArray[np.uint8], Floats]):
         self._forget(frame.time)
         waiting = {actor: self._urgency(actor, state) for actor in _watched(state)}
         due = sorted(filter(waiting.get, waiting), key=waiting.__getitem__, reverse=True)
-        if self._time is None:
-            self._chosen = due[:_FIRST_FRAME]
+        if self._time is None:  # It may be a still image.
+            self._chosen = due
         else:
-            self._saved = min(BURST, self._saved + RATE * (frame.time - self._time))
+            rate = max(RATE, CROWD_RATE * len(waiting))
+            self._saved = min(BURST * rate / RATE, self._saved + rate * (frame.time - self._time))
             self._chosen = due[: int(self._saved + 1e-6)]
             self._saved -= len(self._chosen)
         self._time = frame.time

@@ -58,10 +58,17 @@ class TokenCache:
 
     def recheck(self, boxes: Floats) -> Parts | None:
         """The same frame's patches inside some boxes on the canvas, if any of them is stale."""
-        rows, columns = np.divmod(self._patches.positions, self._grid)
-        centres = (np.stack([columns, rows], axis=1)[:, None] + 0.5) / self._grid
-        inside = ((centres >= boxes[:, :2]) & (centres <= boxes[:, 2:])).all(axis=2).any(axis=1)
+        inside = patches_inside(boxes, self._patches, self._grid)
         return self._at_least(inside) if self._ages[inside].any() else None
+
+    def without(self, hidden: NDArray[np.bool_]) -> Parts:
+        """The same frame less some patches, at the least cost. Its answer is not to be added."""
+        assert self._cache is not None
+        positions = np.where(hidden, NO_PATCH, self._patches.positions)
+        rows = np.argsort(hidden, kind="stable")[: _LENGTHS[0] - 1]
+        patches = Patches(self._patches.pixels[rows], positions[rows])
+        positions[rows] = NO_PATCH
+        return patches, self._cache._replace(positions=positions)
 
     def add(self, fresh: KVCache) -> None:
         if self._cache is None:
@@ -87,6 +94,13 @@ class TokenCache:
     def _everything(self) -> Parts:
         self._cache, self._encoded, self._ages = None, self._now, np.zeros(len(self._now), np.int32)
         return self._patches, None
+
+
+def patches_inside(boxes: Floats, patches: Patches, grid: int) -> NDArray[np.bool_]:
+    """Whether each patch has its centre in any of some boxes on the canvas."""
+    rows, columns = np.divmod(patches.positions, grid)
+    centres = (np.stack([columns, rows], axis=1)[:, None] + 0.5) / grid
+    return ((centres >= boxes[:, :2]) & (centres <= boxes[:, 2:])).all(axis=2).any(axis=1)
 
 
 def vanished(before: Detections, now: Detections) -> Floats:
