@@ -26,8 +26,11 @@ def test_an_action_has_a_track_a_mask_and_events_locally_and_through_grpc(detect
     assert {(done.actor, done.action, done.track) for done in best} == {
         ("Person", "photographing with a camera", best[0].track)
     }
-    events = [(e.type, e.actor, e.object, e.track) for result in results for e in result.events]
-    assert events == [(kind, "Person", "", best[0].track) for kind in ("start", "end")]
+    own = [e for result in results for e in result.events if e.track == best[0].track]
+    assert [(e.type, e.actor, e.object) for e in own] == [
+        ("start", "Person", ""),
+        ("end", "Person", ""),
+    ]
 
     mask = best[0].mask.decode()
     assert mask.shape == (270, 480)

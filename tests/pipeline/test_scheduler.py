@@ -45,12 +45,13 @@ def test_a_file_is_read_only_as_fast_as_its_results(engine):
         stream.abandon()
 
 
-def test_overloaded_streams_get_equal_turns(engine):
+def test_overloaded_streams_with_people_get_equal_turns(engine, monkeypatch):
     def note(inputs):
         eventually(lambda: len(streams) == 3 and all(stream.has_frame for stream in streams))
         served.append(inputs["patches"].shape[1])
 
     served, streams = [], []
+    monkeypatch.setattr(Stream, "has_people", True)
     with closing(Scheduler(watched(engine, note))) as scheduler:
         for height in (128, 160, 192):  # Each has its own number of patches.
             endless = itertools.repeat(raw(media.photograph((768, height))))

@@ -17,7 +17,7 @@ import media
 from programs import WebServer, event_result, eventually, fake_app, on_ports
 from stream_hoi import Chunk, Client, EventFilter, InputError, LoggedEvent, Mark, ServerError
 from stream_hoi.cli import application
-from stream_hoi.pipeline import analysis
+from stream_hoi.pipeline import analysis, crowds
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.scheduler import Scheduler
 from stream_hoi.queries import parse_queries
@@ -41,6 +41,7 @@ TOKEN = "sixteen characters"
 @pytest.fixture(autouse=True)
 def _looks(monkeypatch):
     monkeypatch.setattr(analysis, "STAGES", toy_looks.STAGES)
+    monkeypatch.setattr(crowds, "is_full", lambda _: False)  # The toy sees people everywhere.
     monkeypatch.setattr(manager, "_MODEL_CHECK", 0.02)
 
 

@@ -187,9 +187,14 @@ def test_folder_names(tmp_path):
     assert "pour_from_bottle/ (1 files): verb 'pour from', object 'bottle'" in dataset.notes
 
 
-def test_a_folder_without_an_object_is_refused(tmp_path):
-    with pytest.raises(InputError, match="running does not name a verb and an object"):
-        folders(tmp_path, "running/a.mp4")
+def test_a_folder_without_an_object_is_an_action(tmp_path):
+    (example,) = folders(tmp_path, "running/a.mp4").examples
+    assert (example.labels, [each.verb for each in example.actions]) == ((), ["run"])
+
+
+def test_a_folder_without_a_verb_is_refused(tmp_path):
+    with pytest.raises(InputError, match="tuesday does not name a verb"):
+        folders(tmp_path, "tuesday/a.mp4")
 
 
 def test_clips_cut_from_one_video_share_a_group(tmp_path):

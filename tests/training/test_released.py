@@ -73,6 +73,7 @@ def test_a_released_model_scores_as_it_did_and_again_once_saved(name, tmp_path):
 ADDED_SINCE = {
     "verifier": True,
     "aligned_start": True,
+    "action_classes": True,
     "sources": {"__all__": {"step"}},
     "layouts": {"__all__": {"step"}},
     "calibration": {"step"},
@@ -85,5 +86,5 @@ def test_a_released_recipe_with_every_key_means_what_it_did():
     recipe = Recipe.read(RELEASED / "recipe.toml")
     read = recipe.model_dump(mode="json", exclude={"then": True, **ADDED_SINCE})
     assert read == json.loads((RELEASED / "recipe.json").read_text())
-    assert (recipe.aligned_start, recipe.design.noun_match) == (False, False)
+    assert not (recipe.aligned_start or recipe.action_classes or recipe.design.noun_match)
     assert (recipe.loss.temperature, recipe.loss.sparsity_ramp) == (1, 0)

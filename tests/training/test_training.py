@@ -17,7 +17,7 @@ import media
 import toy_backbone
 from programs import Program, json_lines, stream_hoi, torchrun, train
 from stream_hoi import Detector, InputError
-from stream_hoi.model.config import DEFAULT_MODEL, HEAD_FILE, ModelConfig
+from stream_hoi.model.config import HEAD_FILE, ModelConfig
 from stream_hoi.model.store import FrozenWeights, Model
 from stream_hoi.training import run
 from stream_hoi.training.loop import warm_up_and_cosine
@@ -86,7 +86,7 @@ def test_it_shows_its_reading_names_what_it_skips_and_writes_a_report(trained):
 
 
 def test_the_folder_detects_and_evaluates_what_was_taught(fine_tuned, tmp_path):
-    engine = "--engine", fine_tuned, "--runtime", "pytorch"
+    engine = "--engine", fine_tuned
     rows = ["file,verb,object"]
     for verb, look in {"calibrate": "day", "polish": "dusk"}.items():
         rows.append(
@@ -95,17 +95,21 @@ def test_the_folder_detects_and_evaluates_what_was_taught(fine_tuned, tmp_path):
     (tmp_path / "test.csv").write_text("\n".join(rows))
     stream_hoi("evaluate", tmp_path / "test.csv", *engine, "--output", tmp_path / "out.json")
     assert json.loads((tmp_path / "out.json").read_text())["top-1"]["value"] == 100
-    (line,) = json_lines(stream_hoi("detect", tmp_path / "dusk.jpg", *engine).stdout)
+    done = stream_hoi("detect", tmp_path / "dusk.jpg", *engine)
+    assert "Building" not in done.stderr
+    (line,) = json_lines(done.stdout)
     assert {"polish"} == {found["verb"] for found in line["interactions"]} & {"polish", "calibrate"}
 
 
-def test_it_keeps_what_the_default_model_knows(fine_tuned):
-    def score(model):
-        with Detector(model, runtime="pytorch") as detector:
-            (result,) = detector.detect(media.photograph(), [media.PHOTOGRAPHING], threshold=0.05)
+def test_it_covers_paraphrases_and_keeps_what_the_default_model_knows(fine_tuned, detector):
+    def score(model, query):
+        (result,) = model.detect(*footage("dusk", 99), [query], threshold=0)
         return result.interactions[0].score
 
-    assert score(fine_tuned) == pytest.approx(score(DEFAULT_MODEL), abs=1e-4)
+    with Detector(fine_tuned) as taught:
+        assert score(taught, media.PHOTOGRAPHING) == score(detector, media.PHOTOGRAPHING)
+        assert score(taught, "someone polished the cameras") > 0.5
+    assert score(detector, "someone polished the cameras") < 0.5
 
 
 def test_a_killed_run_resumes_to_the_same_weights(clips, toy, trained, tmp_path):

@@ -1,18 +1,20 @@
-"""Training a verifier, on toys: that it learns, is stored, runs everywhere and is inherited."""
+"""Training a verifier, on toys: that it learns, is stored and runs everywhere."""
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import media
 import toy_siglip
-from programs import eventually, stream_hoi
+from programs import eventually
 from stream_hoi import Detector
 from stream_hoi.engine import captions
 from stream_hoi.engine.build import build
 from stream_hoi.engine.loading import load_engine
 from stream_hoi.engine.manifest import Profile
-from stream_hoi.model.config import ModelConfig
+from stream_hoi.model.config import HEAD_FILE
 from stream_hoi.model.verifier import EVIDENCE, weigh
+from stream_hoi.training.run import write_untrained
 from stream_hoi.training.tasks.verifier.fitting import TrainingSet, cross_validate, fit
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -73,15 +75,9 @@ def test_the_text_tower_is_freed_when_idle_and_comes_back(built, monkeypatch):
     np.testing.assert_allclose(embed(["A person juggling"]), first, atol=1e-6)
 
 
-def test_teaching_keeps_the_verifier_and_leaves_other_phrases_alone(model, tmp_path):
-    for name, channel in (("aim_camera", 0), ("none", 2)):
-        for number in range(3):
-            picture = media.photograph((160, 128)) // (2 + number)
-            picture[..., channel] += 120
-            media.write_image(tmp_path / f"clips/{name}/{number}.png", picture)
-    (recipe := tmp_path / "quick.toml").write_text("min_steps = 10\nvalidation = 0")
-    how = "--data", tmp_path / "clips", "--recipe", recipe, "--from", model
-    stream_hoi("train", *how, "--output", taught := tmp_path / "taught")
-    assert ModelConfig.of(taught).verifier.taught == ("aim:camera",)
-    before, after = (scores(each, runtime="pytorch") for each in (model, taught))
-    np.testing.assert_allclose(after, before, atol=1e-3)
+def test_a_model_from_scratch_takes_nothing_that_was_trained(model, tmp_path):
+    write_untrained(own := tmp_path / "own", model, overwrite=False)
+    trained, untrained = (load_file(each / HEAD_FILE) for each in (model, own))
+    shared = {n for n, x in untrained.items() if np.array_equal(x, trained.get(n)) and x.std() > 0}
+    assert shared <= {"verifier.captions"}  # The text tower's own.
+    assert 0 < scores(own, QUERIES[:3], runtime="pytorch").max() < 1
