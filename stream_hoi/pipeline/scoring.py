@@ -26,7 +26,7 @@ from stream_hoi.queries import Change, Query
 
 # These are read from the close-up of someone who stands.
 _NEAR_FACE = english.word_set(
-    "drink sip eat smoke vape talk speak call phone text brush blow photograph read"
+    "drink sip eat smoke vape talk speak call phone text brush blow photograph"
 )
 
 # What an animal or a vehicle chooses among. The network has been trained on people alone.
