@@ -7,6 +7,7 @@ them out of the repository. The row `review` judges nothing: its reports are for
 """
 
 import argparse
+import csv
 import json
 import subprocess
 import sys
@@ -14,13 +15,24 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 from harness import COMMAND
 
 Rows = Iterator[tuple[str, str]]
 
-ROWS = ("drivers", "helmets", "absent", "home", "cameras", "vcoco", "dogs", "review")
+ROWS = ("drivers", "helmets", "absent", "home", "cameras", "vcoco", "dogs", "unseen", "review")
 UNEVENTFUL = ("shops", "streets", "quiet")
+UNSEEN = (
+    "bubbles",
+    "fishing rod",
+    "microscope",
+    "telescope",
+    "violin",
+    "cart",
+    "cigarette",
+    "dishes",
+)
 CAMERAS = """file,verb,object
 read_book_720p.mp4,read,book
 phone_call.mp4,sit on,bed
@@ -75,6 +87,17 @@ class Bench:
         figures = self._evaluate("dogs", "dogs/test.csv", "--actions")
         yield "Dogs, zero-shot top-1", f"{figures['action top-1']['value']:.1f}"
 
+    def unseen(self) -> Rows:
+        """For a model that was trained without them. One image keeps each other class a rival."""
+        with (self.data / "stanford40/test.csv").open() as table:
+            rows = [row for row in csv.DictReader(table) if row["object"]]
+        kept = {r["file"] if r["object"] in UNSEEN else (r["verb"], r["object"]): r for r in rows}
+        lines = (f"{row['file']},{row['verb']},{row['object']}" for row in kept.values())
+        (labels := self.reports / "unseen.csv").write_text("\n".join(["file,verb,object", *lines]))
+        top = self._evaluate("unseen", labels, "--media", self.data / "stanford40")["top-1"]
+        own = [value for name, value in top["by_class"].items() if name.split(":")[1] in UNSEEN]
+        yield f"{len(own)} Stanford40 phrases, top-1 among 35", f"{fmean(own):.1f}"
+
     def review(self) -> Rows:
         for name in (*UNEVENTFUL, "home"):
             fps = "--fps=4" if name == "home" else "--fps=2"
@@ -115,7 +138,7 @@ if __name__ == "__main__":
     reports = (given.reports or Path(tempfile.mkdtemp(prefix="field-"))).resolve()
     reports.mkdir(parents=True, exist_ok=True)
     bench = Bench(given.data, given.engine, reports)
-    for row in given.rows or ROWS[:-1]:
+    for row in given.rows or ROWS[:-2]:
         for title, value in getattr(bench, row)():
             print(f"| {title} | {value} |", flush=True)
     print(f"The reports are in {reports}.", file=sys.stderr)

@@ -27,16 +27,17 @@ from stream_hoi.training.tasks.interactions.task import InteractionTask
 
 ABLATIONS = sorted((Path(__file__).parents[1] / "training/ablations").glob("*.toml"))
 RECIPES = {file.stem: Recipe.read(file) for file in ABLATIONS}
+RECIPES["as-printed"] = Recipe.read(ABLATIONS[0].parents[1] / "paper-as-printed.toml")
 RECIPES["default"] = Recipe(from_scratch=True)
-SEEDS = {"1-add": 3, "2-concatenate": 3, "6-context": 3, "no-noun-match": 3}
+SEEDS = {"1-add": 3, "2-concatenate": 3, "6-context": 3}
 LABELS = (
     DatasetConfig(path=Path("vcoco/instances_vcoco_train.json"), repeat=2, boxes=False),
     DatasetConfig(path=Path("coco_captions/captions.csv"), step=2),
     DatasetConfig(path=Path("stanford40/train.csv"), step=2),
-    DatasetConfig(path=Path("clips/train.csv"), step=2),
+    DatasetConfig(path=Path("clips/train.csv"), step=6),
     DatasetConfig(path=Path("video_captions/captions.csv")),
 )
-TESTS = ("vcoco/instances_vcoco_test.json", "clips/test.csv")
+TEST = "vcoco/instances_vcoco_test.json"
 MAIN, ALONE = "relation mAP, known object", "the same, each query alone"
 COLUMNS = [
     MAIN,
@@ -47,7 +48,6 @@ COLUMNS = [
     "relation Recall@1",
     "phrase Recall@1",
     "V-COCO mAP",
-    "top-1",
 ]
 
 
@@ -60,23 +60,22 @@ def trained(name: str, seed: int, data: Path, models: Path) -> Path:
     return folder
 
 
-class Tests:
-    """The test sets' features, on which any head of the default model's backbone is scored."""
+class Test:
+    """The test set's features, on which any head of the default model's backbone is scored."""
 
     def __init__(self, data: Path) -> None:
         frozen = FrozenWeights.load(DEFAULT_MODEL)
-        datasets = (read_dataset(data / test) for test in TESTS)
-        scored = (replace(d, examples=tuple(InteractionScorer(d).examples())) for d in datasets)
-        self._parts = tuple(map(FeatureCache(frozen).dataset, scored))
-        self._task = InteractionTask(frozen, None, Corpus(self._parts), Recipe())
+        dataset = read_dataset(data / TEST)
+        scored = replace(dataset, examples=tuple(InteractionScorer(dataset).examples()))
+        self._part = FeatureCache(frozen).dataset(scored)
+        self._task = InteractionTask(frozen, None, Corpus((self._part,)), Recipe())
 
     @torch.no_grad()
     def scores(self, folder: Path) -> dict[str, float]:
         head = Model.load(folder).head.to(self._task.device)
-        vcoco, clips = self._parts
-        labels = {label for clip in vcoco.clips for label in clip.example.labels}
-        alone = fmean(self._measure(head, _only(vcoco, label))[MAIN] for label in labels)
-        return self._measure(head, vcoco) | self._measure(head, clips) | {ALONE: alone}
+        labels = {label for clip in self._part.clips for label in clip.example.labels}
+        alone = fmean(self._measure(head, _only(self._part, label))[MAIN] for label in labels)
+        return self._measure(head, self._part) | {ALONE: alone}
 
     def _measure(self, head: Head, part: CachedDataset) -> dict[str, float]:
         measures = InteractionScorer(part.dataset).measure(self._task.predict(head, part))
@@ -96,12 +95,11 @@ def _only(part: CachedDataset, query: Query) -> CachedDataset:
 
 if __name__ == "__main__":
     data, models = map(Path, sys.argv[1:3])
-    tests = Tests(data)
-    lines = [f"| Recipe | {' | '.join(COLUMNS)} |", "|---|" + "--:|" * len(COLUMNS)]
+    test = Test(data)
+    print(f"| Recipe | {' | '.join(COLUMNS)} |", "|---|" + "--:|" * len(COLUMNS), sep="\n")
     for name in sys.argv[3:] or RECIPES:
-        runs = [tests.scores(trained(name, s, data, models)) for s in range(SEEDS.get(name, 1))]
+        runs = [test.scores(trained(name, s, data, models)) for s in range(SEEDS.get(name, 1))]
         cells = [f"{fmean(run[column] for run in runs):.1f}" for column in COLUMNS]
         if len(runs) > 1:
             cells[0] += " ({})".format(", ".join(f"{run[MAIN]:.1f}" for run in runs))
-        lines.append(f"| `{name}` | {' | '.join(cells)} |")
-    print(*lines, sep="\n")
+        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
