@@ -25,7 +25,7 @@ def build(
         Path | None, Option(metavar="FILE", help="A TOML build profile, as in engines/.")
     ] = None,
 ) -> None:
-    """Export a model and compile it to an engine."""
+    """Compile a model to an engine."""
     from stream_hoi.engine.cache import build_or_copy
     from stream_hoi.engine.manifest import Profile, companion
     from stream_hoi.model.config import DEFAULT_MODEL

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -21,11 +21,11 @@ EngineOption = Annotated[
     ),
 ]
 RuntimeOption = Annotated[
-    Literal["tensorrt", "openvino", "onnxruntime", "pytorch"] | None,
+    str | None,
     Option(
         metavar="NAME",
         help="What runs a model folder: tensorrt, openvino, onnxruntime or pytorch. "
-        "Left out: the fastest at hand.",
+        "openvino:GPU names an OpenVINO device. Left out: the fastest at hand.",
     ),
 ]
 QueryOption = Annotated[

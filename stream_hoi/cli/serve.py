@@ -72,6 +72,7 @@ def serve(
     stored = Config.read(config) if config else Config()
     given = {
         "engine": engine,
+        "runtime": runtime,
         "ray": ray,
         "host": host,
         "port": port,
@@ -95,7 +96,7 @@ def serve(
     logging.getLogger("urllib3").propagate = False  # It logs the secret paths of webhooks.
     for line in common.explanations(defaults):
         log.info("%s", line)
-    make_backend = partial(_make_backend, settings, defaults, runtime)
+    make_backend = partial(_make_backend, settings, defaults)
     with closing(App(settings, defaults, make_backend)) as app:
         asyncio.run(_until_signalled(app, access))
 
@@ -108,14 +109,16 @@ def reload(server: common.ServerOption = common.LOCAL_SERVER) -> None:
         print(f"Now serving with {client.reload().engine}.")
 
 
-def _make_backend(config: "Config", defaults: "Options", runtime: str | None) -> "Backend":
+def _make_backend(config: "Config", defaults: "Options") -> "Backend":
     from stream_hoi.engine.loading import load_engine
     from stream_hoi.server.backends.local import LocalBackend
     from stream_hoi.server.backends.ray.backend import ModelBundle, RayBackend
 
     if config.ray:
-        return RayBackend(config.ray, partial(ModelBundle.of, config.engine, runtime), defaults)
-    return LocalBackend(partial(load_engine, config.engine, runtime), defaults)
+        return RayBackend(
+            config.ray, partial(ModelBundle.of, config.engine, config.runtime), defaults
+        )
+    return LocalBackend(partial(load_engine, config.engine, config.runtime), defaults)
 
 
 async def _until_signalled(app: "App", access: "Access") -> None:

@@ -35,6 +35,9 @@ def train(
     ray: common.RayOption = None,
 ) -> None:
     """Teach a model from labelled clips and images. No boxes are needed."""
+    from stream_hoi.extras import require_train_extra
+
+    require_train_extra("Training")
     from stream_hoi.model.config import DEFAULT_MODEL
     from stream_hoi.training.recipe import Recipe
     from stream_hoi.training.run import train, write_untrained

@@ -11,7 +11,7 @@ from stream_hoi.engine.engine import Engine
 from stream_hoi.engine.graphs import ACTIONS, CROPS, DETECTOR, WINDOW
 from stream_hoi.engine.manifest import CPU, TENSORRT, Manifest, Profile
 from stream_hoi.engine.runtimes.pytorch import TorchRuntime, best_device
-from stream_hoi.model.backbones.siglip import Siglip
+from stream_hoi.model.backbones.checkpoints import SiglipCheckpoint
 from stream_hoi.model.networks import (
     ActionNetwork,
     CaptionNetwork,
@@ -62,11 +62,9 @@ def assemble(folder: Path, profile: Profile) -> Assembly:
 
 def caption_encoder(network: CaptionNetwork) -> CaptionEncoder:
     """One that runs in PyTorch, on the CPU."""
-    siglip = Siglip(network.spec)
-    words = siglip.word_vectors().numpy()
-    return CaptionEncoder(
-        network.spec, TorchRuntime(network), siglip.tokenizer_file, lambda ids: words[list(ids)]
-    )
+    siglip = SiglipCheckpoint(network.spec)
+    runtime = TorchRuntime(network)
+    return CaptionEncoder(network.spec, runtime, siglip.tokenizer_file, siglip.word_vectors)
 
 
 def load_in_pytorch(folder: Path) -> Engine:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.loading import load_engine
+from stream_hoi.engine.loading import load_engine, parse_runtime
 from stream_hoi.errors import EngineError
 from stream_hoi.files import fingerprint, stamp
 from stream_hoi.model.config import DEFAULT_MODEL, MODEL_FILES, ModelConfig
@@ -26,6 +26,7 @@ class ModelBundle:
 
     @classmethod
     def of(cls, engine: Path | None, runtime: str | None) -> Self:
+        parse_runtime(runtime)
         if not (path := engine or DEFAULT_MODEL).exists():
             raise EngineError(f"The engine {path} does not exist.")
         if path.is_file():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from stream_hoi.engine.build import build, checked_profile
+from stream_hoi.engine.build import build, check_buildable, checked_profile
 from stream_hoi.engine.manifest import MANIFEST_FILE, Manifest, Profile, companion
 from stream_hoi.engine.runtimes import cuda
 from stream_hoi.engine.runtimes.plan import describe_library
@@ -23,6 +23,7 @@ _PACKAGE = Path(__file__).parents[1]
 # The prompts are among them, since an engine holds its vocabulary already encoded.
 _GRAPH_SOURCES = (
     "model/**/*.py",
+    "default_model/graphs/*",
     "engine/*.py",
     "engine/runtimes/plan.py",
     "queries.py",
@@ -36,7 +37,8 @@ def cached_engine(model: Path, profile: Profile) -> Path:
     """The model's engine for this machine, which is built the first time it is asked for."""
 
     def make(output: Path) -> None:
-        console.print("Building this model's engine. This is done once, in a minute or two.")
+        check_buildable(model, profile)
+        console.print("Building this model's engine. This is done once.")
         build(model, output, profile)
 
     return cached_graph(_name(profile), _identity(model, profile), make)

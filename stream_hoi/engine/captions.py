@@ -2,11 +2,10 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.numpy import save_file
 from sentencepiece import SentencePieceProcessor
@@ -22,7 +21,7 @@ WordVectors = Callable[[Sequence[int]], Floats]
 _PROMPT = "a photo of {}."
 _REMEMBERED = 8192
 _AT_ONCE = 8
-_IDLE = 15.0  # Seconds after which the compiled tower, 700 MB, is freed. Compiling takes under one.
+_IDLE = 15.0  # Seconds after which the tower's weights, 170 MB, leave memory again.
 
 
 class CaptionEncoder:
@@ -76,10 +75,13 @@ class CaptionEncoder:
         return np.stack(rows)
 
 
-def save_words(vectors: NDArray[np.float32], file: Path) -> None:
-    """Store the word table at a byte a number, with a step for each word."""
-    steps = np.abs(vectors).max(axis=1, keepdims=True).clip(min=1e-9) / 127
-    save_file({"levels": np.rint(vectors / steps).astype(np.int8), "steps": steps}, file)
+def save_words(table: Iterable[Floats], file: Path) -> None:
+    """Store the word table, given in blocks of rows, at a byte a number and a step a word."""
+    levels, steps = [], []
+    for vectors in table:
+        steps.append(np.abs(vectors).max(axis=1, keepdims=True).clip(min=1e-9) / 127)
+        levels.append(np.rint(vectors / steps[-1]).astype(np.int8))
+    save_file({"levels": np.concatenate(levels), "steps": np.concatenate(steps)}, file)
 
 
 def open_words(file: Path) -> WordVectors:

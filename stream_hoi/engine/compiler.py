@@ -1,87 +1,122 @@
-"""Exports a model and compiles it. Run as a program by `build`, which says why."""
+"""Compiles a model's graphs into an engine. Run as a program by `build`, which says why."""
 
+import gc
 import shutil
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from onnxscript.optimizer import optimize
+import onnx_ir as ir
 from safetensors.numpy import save_file
 
 from stream_hoi.engine import manifest
-from stream_hoi.engine.assembly import assemble, caption_encoder
-from stream_hoi.engine.captions import CAPTION_GRAPH, save_words
+from stream_hoi.engine.architecture import fits_shipped_graphs
+from stream_hoi.engine.blueprint import Blueprint
+from stream_hoi.engine.captions import CAPTION_GRAPH, CaptionEncoder, save_words
 from stream_hoi.engine.encoder import QUERY_GRAPH, QueryEncoder
-from stream_hoi.engine.export import export, save_compressed
-from stream_hoi.engine.manifest import Manifest, Profile
-from stream_hoi.engine.quantize import quantize
-from stream_hoi.engine.runtimes.openvino import convert_to_ir
+from stream_hoi.engine.manifest import Profile
+from stream_hoi.engine.quantize import to_float16, to_int8
+from stream_hoi.engine.runtimes.base import Runtime
+from stream_hoi.engine.runtimes.onnxruntime import OnnxRuntime
 from stream_hoi.engine.runtimes.plan import compile_plan, describe_library
-from stream_hoi.engine.runtimes.pytorch import TorchRuntime
+from stream_hoi.engine.shipped import shipped_blueprint
 from stream_hoi.errors import StreamHoiError
-from stream_hoi.model.backbones.siglip import Siglip
-from stream_hoi.model.backbones.spec import SiglipSpec
-from stream_hoi.model.networks import CaptionNetwork, Network
+from stream_hoi.model.backbones.checkpoints import SiglipCheckpoint
 from stream_hoi.model.taught import TaughtPhrases
-from stream_hoi.model.verifier import Choice, Claims, Verifier
-from stream_hoi.progress import step
-from stream_hoi.queries import Query, parse_vocabulary
+from stream_hoi.model.verifier import Choice, Claims
+from stream_hoi.progress import console, track
+from stream_hoi.queries import parse_vocabulary
 
 
 def compile_model(folder: Path, output: Path, profile: Profile) -> None:
-    with step("[1/3] Loading the pretrained weights, which are downloaded the first time"):
-        parts = assemble(folder, profile)
+    console.print("Loading the pretrained weights, which are downloaded the first time...")
+    blueprint = _blueprint(folder, profile)
     files = manifest.companion(output)
     files.mkdir()
     TaughtPhrases.load(folder).save(files)
 
-    with step("[2/3] Exporting the text encoders"):
-        save_compressed(export(parts.queries), manifest.text_graph_file(output, QUERY_GRAPH))
-        parts.tokenizer.save(str(files / manifest.TOKENIZER_FILE))
-        encoder = QueryEncoder(TorchRuntime(parts.queries), lambda: parts.tokenizer)
-        known = encoder.encode(parse_vocabulary(parts.manifest.config.vocabulary))
-        save_file(
-            {"vectors": known.vectors, "nouns": known.nouns}, files / manifest.VOCABULARY_FILE
-        )
-        if parts.verifier and (config := parts.manifest.config.verifier):
-            _write_verifier(parts.verifier, config.encoder, known.queries, output)
-
-    with step(f"[3/3] Compiling for {profile.target} in {profile.precision}"):
-        for name, network in parts.networks.items():
-            _compile(network, manifest.graph_file(output, name), parts.manifest)
+    console.print(f"Compiling for {profile.target} in {profile.precision}...")
+    texts = [QUERY_GRAPH, CAPTION_GRAPH] if blueprint.verifier else [QUERY_GRAPH]
+    for name in track([*texts, *blueprint.manifest.graphs], "Graphs"):
+        if name == QUERY_GRAPH:
+            _write_query_encoder(blueprint, output)
+        elif name == CAPTION_GRAPH:
+            _write_verifier(blueprint, output)
+        else:
+            _write_graph(blueprint, name, manifest.graph_file(output, name))
+        gc.collect()  # A graph's nodes refer to each other, which would keep its weights.
     builder = describe_library() if output.suffix == ".plan" else ""
     built = {"builder": builder, "graph_bytes": output.stat().st_size}
-    parts.manifest.model_copy(update=built).write(files / manifest.MANIFEST_FILE)
+    blueprint.manifest.model_copy(update=built).write(files / manifest.MANIFEST_FILE)
+    for file in files.iterdir():  # safetensors writes files that no other user can read.
+        shutil.copymode(output, file)
 
 
-def _write_verifier(
-    verifier: Verifier, spec: SiglipSpec, vocabulary: Sequence[Query], output: Path
-) -> None:
+def _blueprint(folder: Path, profile: Profile) -> Blueprint:
+    if fits_shipped_graphs(folder, profile):
+        return shipped_blueprint(folder, profile)
+    from stream_hoi.engine.exported import exported_blueprint
+
+    return exported_blueprint(folder, profile)
+
+
+def _write_query_encoder(blueprint: Blueprint, output: Path) -> None:
+    """Its graph and tokenizer, and the vocabulary already encoded."""
+    files = manifest.companion(output)
+    blueprint.tokenizer.save(str(files / manifest.TOKENIZER_FILE))
+    with _text_graph(blueprint, QUERY_GRAPH, output) as runtime:
+        encoder = QueryEncoder(runtime, lambda: blueprint.tokenizer)
+        known = encoder.encode(parse_vocabulary(blueprint.manifest.config.vocabulary))
+    save_file({"vectors": known.vectors, "nouns": known.nouns}, files / manifest.VOCABULARY_FILE)
+
+
+def _write_verifier(blueprint: Blueprint, output: Path) -> None:
     """Its weights, and SigLIP's text side with the vocabulary's captions already embedded."""
-    files, siglip, network = manifest.companion(output), Siglip(spec), CaptionNetwork(spec)
-    save_file(verifier.tensors, files / manifest.VERIFIER_FILE)
-    save_compressed(export(network), manifest.text_graph_file(output, CAPTION_GRAPH))
+    files, config = manifest.companion(output), blueprint.manifest.config
+    assert blueprint.verifier and config.verifier
+    save_file(blueprint.verifier.tensors, files / manifest.VERIFIER_FILE)
+    siglip = SiglipCheckpoint(spec := config.verifier.encoder)
     shutil.copyfile(siglip.tokenizer_file, files / manifest.CAPTION_TOKENIZER_FILE)
-    save_words(siglip.word_vectors().numpy(), files / manifest.CAPTION_WORDS_FILE)
+    save_words(siglip.word_table(), files / manifest.CAPTION_WORDS_FILE)
 
-    embed = caption_encoder(network)
-    embed.known.update(verifier.captions)
-    Claims.of(vocabulary, embed)
-    for condition in (each for query in vocabulary for each in query.conditions):
-        Choice.of(condition, embed)
+    vocabulary, stored = parse_vocabulary(config.vocabulary), blueprint.verifier.captions
+    with _text_graph(blueprint, CAPTION_GRAPH, output) as runtime:
+        embed = CaptionEncoder(spec, runtime, siglip.tokenizer_file, siglip.word_vectors, stored)
+        Claims.of(vocabulary, embed)
+        for condition in (each for query in vocabulary for each in query.conditions):
+            Choice.of(condition, embed)
     save_file(dict(embed.known), files / manifest.KNOWN_CAPTIONS_FILE)
 
 
-def _compile(network: Network, file: Path, built: Manifest) -> None:
-    graph = export(network)
-    if built.profile.target == "tensorrt":
-        graph = optimize(graph)  # Its parser takes axes only as constants.
-    elif built.profile.precision == "int8" and network.ranges:
-        graph = quantize(graph, network.ranges)
+@contextmanager
+def _text_graph(blueprint: Blueprint, name: str, output: Path) -> Iterator[Runtime]:
+    """Lend a text encoder's graph in float32, and then write it with its weights in float16."""
+    model = blueprint.graph(name)
+    with tempfile.TemporaryDirectory(dir=output.parent) as folder:
+        _save_mappable(model, exact := Path(folder, "exact.onnx"))
+        yield OnnxRuntime(exact, mapped=True)
+    to_float16(model.graph)
+    _save_mappable(model, manifest.text_graph_file(output, name))
+
+
+def _save_mappable(model: ir.Model, file: Path) -> None:
+    """The weights go in a file of their own, which a runtime can map."""
+    ir.save(model, file, external_data=f"{file.name}.data")
+
+
+def _write_graph(blueprint: Blueprint, name: str, file: Path) -> None:
+    model = blueprint.graph(name)
+    if blueprint.manifest.profile.precision == "int8" and name in blueprint.ranges:
+        to_int8(model.graph, blueprint.ranges[name])
+    graph = ir.to_proto(model)
 
     if file.suffix == ".plan":
-        compile_plan(graph, file, built)
+        compile_plan(graph, file, blueprint.manifest)
     elif file.suffix == ".xml":
+        from stream_hoi.engine.runtimes.openvino import convert_to_ir
+
         convert_to_ir(graph.SerializeToString(), file)
     else:
         file.write_bytes(graph.SerializeToString())

@@ -2,10 +2,8 @@
 
 import logging
 import warnings
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 import onnx_ir as ir
 import torch
@@ -14,8 +12,6 @@ from onnxscript import opset20
 from stream_hoi.model.networks import Network
 
 op: Any = opset20
-
-_LARGE = 1024  # Weights with this many numbers are worth storing in half the bytes.
 
 
 def export(network: Network) -> onnx.ModelProto:
@@ -45,21 +41,6 @@ def export(network: Network) -> onnx.ModelProto:
             graph.insert_before(node, widened)
             node.replace_input_with(1, widened.outputs[0])
     return program.model_proto
-
-
-def save_compressed(exported: onnx.ModelProto, file: Path) -> None:
-    """Write a float32 graph with its weights in float16, in a file that runtimes can map."""
-    model = ir.from_proto(exported)
-    for name, weights in list(model.graph.initializers.items()):
-        values = weights.const_value
-        if values and values.dtype == ir.DataType.FLOAT and values.size >= _LARGE:
-            half = ir.val(f"{name}.half", const_value=ir.tensor(values.numpy().astype(np.float16)))
-            widened = ir.node("Cast", [half], {"to": ir.DataType.FLOAT})
-            model.graph.register_initializer(half)
-            model.graph.insert_before(model.graph[0], widened)
-            ir.convenience.replace_all_uses_with(weights, widened.outputs[0])
-            del model.graph.initializers[name]
-    ir.save(model, file, external_data=f"{file.name}.data")
 
 
 def _attention(query: Any, key: Any, value: Any, mask: Any = None) -> Any:

@@ -1,5 +1,6 @@
 """From what a user names, or nothing, to a running engine."""
 
+import logging
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,7 +31,7 @@ from stream_hoi.engine.manifest import (
     text_graph_file,
 )
 from stream_hoi.engine.runtimes import cuda, plan
-from stream_hoi.engine.runtimes.base import Runtime
+from stream_hoi.engine.runtimes.base import CPU_DEVICE, Runtime
 from stream_hoi.engine.runtimes.compatibility import (
     can_use_tensorrt,
     can_use_torch_cuda,
@@ -39,6 +40,7 @@ from stream_hoi.engine.runtimes.compatibility import (
 from stream_hoi.engine.runtimes.cpu import CPU_RUNTIMES, fastest_runtime, open_on_cpu
 from stream_hoi.engine.runtimes.tensorrt import TensorRtRuntime
 from stream_hoi.errors import EngineError, InputError
+from stream_hoi.extras import has_train_extra, install_line, require_train_extra
 from stream_hoi.model.config import DEFAULT_MODEL, ModelConfig
 from stream_hoi.model.patches import Patches
 from stream_hoi.model.taught import TaughtPhrases
@@ -46,23 +48,32 @@ from stream_hoi.model.verifier import Verifier
 from stream_hoi.queries import parse_vocabulary
 from stream_hoi.video.hardware import nvdec
 
+log = logging.getLogger(__name__)
+
 RUNTIMES = ("tensorrt", *CPU_RUNTIMES, "pytorch")
 
 _RUNTIMES_BY_SUFFIX = {".plan": ("tensorrt",), ".onnx": tuple(CPU_RUNTIMES), ".xml": ("openvino",)}
 
 
 def load_engine(path: Path | None = None, runtime: str | None = None) -> Engine:
-    """Load an engine file or a model folder, with `runtime` or the fastest one at hand."""
-    if runtime not in (None, *RUNTIMES):
-        raise InputError(f"The runtime is one of {', '.join(RUNTIMES)}, not {runtime!r}.")
+    """Load an engine file or a model folder, with `runtime` or the fastest one at hand.
+
+    OpenVINO may be given a device, as in `openvino:GPU`.
+    """
+    runtime, device = parse_runtime(runtime)
+    if device != CPU_DEVICE:
+        from stream_hoi.engine.runtimes.openvino import check_device
+
+        check_device(device)
     nvdec()
     path = path or DEFAULT_MODEL
     if not path.exists():
         raise EngineError(f"The engine {path} does not exist.")
     if path.is_file():
-        return _load_file(path, runtime)
+        return _load_file(path, runtime, device)
     runtime = runtime or _gpu_runtime()
     if runtime == "pytorch":
+        require_train_extra("The runtime pytorch")
         from stream_hoi.engine.assembly import load_in_pytorch
 
         return load_in_pytorch(path)
@@ -70,20 +81,36 @@ def load_engine(path: Path | None = None, runtime: str | None = None) -> Engine:
         cuda.require_gpu("TensorRT")
         if problem := tensorrt_problem(plan.library()):
             raise EngineError(problem)
-    shared = _load_file(cached_engine(path, TENSORRT if runtime == "tensorrt" else CPU), runtime)
+    built = cached_engine(path, TENSORRT if runtime == "tensorrt" else CPU)
+    shared = _load_file(built, runtime, device)
     manifest = shared.manifest.model_copy(update={"config": ModelConfig.of(path)})
     return replace(shared, manifest=manifest, taught=TaughtPhrases.load(path))
 
 
+def parse_runtime(asked: str | None) -> tuple[str | None, str]:
+    """A runtime's name, and the device for OpenVINO."""
+    if asked is None or asked in RUNTIMES:
+        return asked, CPU_DEVICE
+    runtime, _, device = asked.partition(":")
+    if runtime != "openvino" or not device:
+        raise InputError(
+            f"The runtime is one of {', '.join(RUNTIMES)} or openvino:DEVICE, not {asked!r}."
+        )
+    return runtime, device.upper()
+
+
 def _gpu_runtime() -> str | None:
-    if cuda.gpu_name() is None:
+    if (gpu := cuda.gpu_name()) is None:
+        return None
+    if not has_train_extra():  # Even a plan is exported from PyTorch.
+        log.warning("Running on the CPU. To use this %s: %s", gpu, install_line("train"))
         return None
     if can_use_tensorrt():
         return "tensorrt"
     return "pytorch" if can_use_torch_cuda() else None
 
 
-def _load_file(path: Path, runtime: str | None) -> Engine:
+def _load_file(path: Path, runtime: str | None, device: str) -> Engine:
     if (able := _RUNTIMES_BY_SUFFIX.get(path.suffix)) is None:
         raise EngineError(f"{path} is not a .plan, an .onnx, an .xml or a model folder.")
     manifest = Manifest.of(path)
@@ -93,11 +120,13 @@ def _load_file(path: Path, runtime: str | None) -> Engine:
         raise EngineError(
             f"{path} runs with {' or '.join(able)}. Give a model folder to use {runtime}."
         )
+    if device != CPU_DEVICE and not manifest.graphs:
+        raise EngineError(f"{path} is from the first release. For {device}, {rebuild(path)}.")
     try:
         known = _vocabulary(path, manifest)
         runtime = runtime or (able[0] if len(able) == 1 else _fastest(path, manifest, known))
-        runtimes, text_runtime = _open_graphs(path, manifest, runtime)
-        verifier, captions = _open_verifier(path, manifest, runtime)
+        runtimes, text_runtime = _open_graphs(path, manifest, runtime, device)
+        verifier, captions = _open_verifier(path, manifest)
         runtimes[DETECTOR.name].compile()
         tokenizer = (companion(path) / TOKENIZER_FILE).read_text("utf-8")
     except (RuntimeError, OSError, SafetensorError) as error:
@@ -105,6 +134,8 @@ def _load_file(path: Path, runtime: str | None) -> Engine:
         raise EngineError(f"Cannot load {path} ({cause}). To mend it, {rebuild(path)}.") from error
     encoder = QueryEncoder(text_runtime, partial(Tokenizer.from_str, tokenizer), known)
     title = CPU_RUNTIMES.get(runtime, manifest.builder)
+    if device != CPU_DEVICE:
+        title += f" on {device}"
     description = f"{title}, {manifest.profile.precision}"
     return Engine(
         description,
@@ -118,7 +149,7 @@ def _load_file(path: Path, runtime: str | None) -> Engine:
 
 
 def _open_graphs(
-    path: Path, manifest: Manifest, runtime: str
+    path: Path, manifest: Manifest, runtime: str, device: str
 ) -> tuple[dict[str, Runtime], Runtime]:
     """The runtimes of the graphs for frames, and that of the text encoder."""
     if not manifest.graphs:
@@ -126,26 +157,34 @@ def _open_graphs(
 
         return format1.open_graphs(path, manifest), format1.open_query_graph(path)
     files = {name: graph_file(path, name) for name in manifest.graphs}
-    text = _open_text_graph(path, QUERY_GRAPH, runtime)
+    text = _open_text_graph(path, QUERY_GRAPH)
     if runtime == "tensorrt":
         return {name: TensorRtRuntime(file, manifest) for name, file in files.items()}, text
+    if device != CPU_DEVICE:
+        from stream_hoi.engine.runtimes.openvino import OpenVinoRuntime
+
+        return {name: OpenVinoRuntime(file, device=device) for name, file in files.items()}, text
     return {name: open_on_cpu(runtime, file) for name, file in files.items()}, text
 
 
-def _open_text_graph(path: Path, graph: str, runtime: str) -> Runtime:
-    on_cpu = runtime if runtime in CPU_RUNTIMES else "openvino"
-    return open_on_cpu(on_cpu, text_graph_file(path, graph))
+def _open_text_graph(path: Path, graph: str) -> Runtime:
+    """Whatever runs the frames, since only ONNX Runtime can leave the weights in their file."""
+    from stream_hoi.engine.runtimes.onnxruntime import OnnxRuntime
+
+    runtime = OnnxRuntime(text_graph_file(path, graph), mapped=True)
+    runtime.compile()  # It now holds the files, so the engine may be replaced while it runs.
+    return runtime
 
 
 def _open_verifier(
-    path: Path, manifest: Manifest, runtime: str
+    path: Path, manifest: Manifest
 ) -> tuple[Verifier, CaptionEncoder] | tuple[None, None]:
     if (config := manifest.config.verifier) is None:
         return None, None
     files = companion(path)
     return Verifier(config.rival_queries(), load_file(files / VERIFIER_FILE)), CaptionEncoder(
         config.encoder,
-        _open_text_graph(path, CAPTION_GRAPH, runtime),
+        _open_text_graph(path, CAPTION_GRAPH),
         files / CAPTION_TOKENIZER_FILE,
         open_words(files / CAPTION_WORDS_FILE),
         load_file(files / KNOWN_CAPTIONS_FILE),

@@ -15,14 +15,12 @@ from stream_hoi.model.backbones.base import ImageTower, KVCache, Tokens, padding
 from stream_hoi.model.backbones.spec import BackboneSpec
 from stream_hoi.model.patches import NO_PATCH
 from stream_hoi.model.transformer import MASKED
+from stream_hoi.model.weights import ANCHORS
 
 PEOPLE = 8
 OBJECTS = 48
 MASK_CELLS = 2
 """Mask cells along a patch's side."""
-
-ANCHORS = ("person", "object", "thing")
-"""The first nouns of every finder. The rest are everyday objects."""
 
 _GENERIC_BONUS = 1.0  # `object` and `thing` score lower than a right name, but fit anything.
 _SAME_PERSON_IOU = 0.6

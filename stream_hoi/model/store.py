@@ -1,12 +1,10 @@
 """Reads and writes a model folder: its configuration, its heads and its frozen weights."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import save
 from torch import Tensor, nn, tensor
 
 from stream_hoi.errors import EngineError
@@ -26,11 +24,18 @@ from stream_hoi.model.heads.actions.head import ActionHead
 from stream_hoi.model.heads.base import Head
 from stream_hoi.model.heads.paper import PaperHead
 from stream_hoi.model.heads.served import ServedHead
-from stream_hoi.model.regions import ANCHORS, RegionEncoder, RegionFinder
+from stream_hoi.model.regions import RegionEncoder, RegionFinder
 from stream_hoi.model.taught import TaughtPhrases
 from stream_hoi.model.verifier import Verifier
-
-_ACTIONS, _VERIFIER = "actions.", "verifier."
+from stream_hoi.model.weights import (
+    ACTIONS_PREFIX,
+    ANCHORS,
+    VERIFIER_PREFIX,
+    FrozenFile,
+    HeadFile,
+    Weights,
+    prefixed,
+)
 
 
 @dataclass(frozen=True)
@@ -53,13 +58,13 @@ class FrozenWeights:
 
     @classmethod
     def read(cls, file: Path, spec: BackboneSpec) -> Self:
-        stored = _load(file)
-        finder = RegionFinder(spec, len(stored["finder.nouns"])).requires_grad_(False)
-        _fill(finder, _under("finder.", stored), file)
-        return cls(finder, _under("ranges.", stored), _under("tuned.", stored))
+        stored = FrozenFile.read(file)
+        finder = RegionFinder(spec, len(stored.finder["nouns"])).requires_grad_(False)
+        _fill(finder, stored.finder, file)
+        return cls(finder, _tensors(stored.ranges), _tensors(stored.tuned))
 
     def to_bytes(self) -> bytes:
-        tensors = _prefixed("ranges.", self.ranges) | _prefixed("tuned.", self.tuned)
+        tensors = prefixed("ranges.", self.ranges) | prefixed("tuned.", self.tuned)
         return save(tensors | self.finder.state_dict(prefix="finder."))
 
     @property
@@ -102,56 +107,37 @@ class Model:
             FrozenWeights.load(folder),
             folder / HEAD_FILE,
         )
-        stored = {_current_name(name): value for name, value in _load(file).items()}
+        stored = HeadFile.read(file)
         head = frozen.new_head(config.design, config.sizes).eval()
-        _fill(
-            head, {k: v for k, v in stored.items() if not k.startswith((_ACTIONS, _VERIFIER))}, file
-        )
+        _fill(head, stored.head, file)
         actions = None
         if config.actions:
             actions = frozen.new_action_head(config.actions).eval()
-            _fill(actions, _under(_ACTIONS, stored), file)
+            _fill(actions, stored.actions, file)
         verifier = None
         if config.verifier:
-            tensors = {k: v.float().numpy() for k, v in _under(_VERIFIER, stored).items()}
-            verifier = Verifier(config.verifier.rival_queries(), tensors)
+            verifier = Verifier(config.verifier.rival_queries(), stored.verifier)
         return cls(config, frozen, head, actions, verifier, TaughtPhrases.load(folder))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / FROZEN_FILE).write_bytes(self.frozen.to_bytes())
         weights = self.head.state_dict() | (
-            self.actions.state_dict(prefix=_ACTIONS) if self.actions else {}
+            self.actions.state_dict(prefix=ACTIONS_PREFIX) if self.actions else {}
         )
         if self.verifier:
-            weights |= {_VERIFIER + k: tensor(v) for k, v in self.verifier.tensors.items()}
+            weights |= prefixed(VERIFIER_PREFIX, _tensors(self.verifier.tensors))
         (folder / HEAD_FILE).write_bytes(save({k: v.cpu().half() for k, v in weights.items()}))
         self.taught.save(folder)
         self.config.write(folder / CONFIG_FILE)
 
 
-def _current_name(stored: str) -> str:
-    """Format 1 calls the adapters lessons."""
-    return re.sub(r"^lessons\.", "adapters.", stored)
-
-
-def _fill(module: nn.Module, weights: dict[str, Tensor], file: Path) -> None:
+def _fill(module: nn.Module, weights: Weights, file: Path) -> None:
     try:
-        module.load_state_dict(weights)
+        module.load_state_dict(_tensors(weights))
     except RuntimeError as error:
         raise EngineError(f"{file} does not fit {CONFIG_FILE}: {error}") from error
 
 
-def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {prefix + name: tensor for name, tensor in tensors.items()}
-
-
-def _load(file: Path) -> dict[str, Tensor]:
-    try:
-        return load_file(file)
-    except SafetensorError as error:
-        raise EngineError(f"{file} is damaged ({error}). Copy or train it again.") from error
-
-
-def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+def _tensors(weights: Weights) -> dict[str, Tensor]:
+    return {name: tensor(values) for name, values in weights.items()}

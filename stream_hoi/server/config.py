@@ -246,6 +246,7 @@ class Config(Versioned):
     port: Port = DEFAULT_PORT
     web_port: Port | None = None
     engine: Path | None = None
+    runtime: str | None = None
     ray: str | None = None
     data: Path | None = None
     token: Annotated[SecretStr, AfterValidator(_token)] | None = None

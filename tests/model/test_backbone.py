@@ -14,7 +14,7 @@ from stream_hoi import EngineError, Raw
 from stream_hoi.engine.encoder import token_ids
 from stream_hoi.model.backbones import checkpoints
 from stream_hoi.model.backbones.base import KVCache
-from stream_hoi.model.backbones.owlvit import FILES
+from stream_hoi.model.backbones.checkpoints import OWLVIT_FILES as FILES
 from stream_hoi.model.backbones.registry import load_backbone
 from stream_hoi.model.backbones.spec import BACKBONE_VARIABLE, OWLVIT
 from stream_hoi.model.config import DEFAULT_MODEL

@@ -1,5 +1,7 @@
 """The one interface that TensorRT, OpenVINO, ONNX Runtime and PyTorch are used through."""
 
+import ctypes
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
@@ -10,6 +12,9 @@ Floats = NDArray[np.float32]
 
 Tensors = dict[str, NDArray]
 """A graph's inputs or outputs, by name."""
+
+CPU_DEVICE = "CPU"
+"""OpenVINO's name for the processor."""
 
 MAX_CPU_LANES = 4
 GPU_LANES = 2
@@ -35,7 +40,13 @@ class Runtime(ABC):
         """Do now what the first call would otherwise wait for."""
 
     def release(self) -> None:  # noqa: B027
-        """Free what compiling took. The next call compiles again."""
+        """Give back the memory that only running needs, since no call is expected for a while."""
 
     def expect_streams(self, count: int) -> None:  # noqa: B027
         """Be told how many streams are open. A CPU gives one all its cores, and several a share."""
+
+
+def trim_heap() -> None:
+    """Return freed memory to the system. glibc would keep all that compiling frees."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

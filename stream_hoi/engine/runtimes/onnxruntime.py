@@ -3,12 +3,13 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 from numpy.typing import NDArray
 
-from stream_hoi.engine.runtimes.base import MAX_CPU_LANES, Runtime, Tensors
+from stream_hoi.engine.runtimes.base import MAX_CPU_LANES, Runtime, Tensors, trim_heap
 from stream_hoi.errors import EngineError
 from stream_hoi.files import stamp
 
@@ -23,8 +24,13 @@ _ERRORS_ONLY = 3
 class OnnxRuntime(Runtime):
     """An inference session, which reads its file at first use. Its callers share its threads."""
 
-    def __init__(self, file: Path, threads: int = 0) -> None:
-        """With no number of `threads` it uses every core that this process may."""
+    def __init__(self, file: Path, threads: int = 0, *, mapped: bool = False) -> None:
+        """With no number of `threads` it uses every core that this process may.
+
+        A `mapped` graph reads its weights from their file at each run, and keeps no buffers. That
+        suits one that runs seldom: it starts at once, and takes a fraction of the memory.
+        """
+        self._mapped = mapped
         self._threads = threads or _cores()
         self.lanes = min(self._threads, MAX_CPU_LANES)
         self._file, self._stamp = file, stamp(file)
@@ -42,27 +48,37 @@ class OnnxRuntime(Runtime):
         self._session()
 
     def release(self) -> None:
-        with self._compiling:
-            self._compiled = None
+        """A new session has touched none of the mapped weights. It holds its files, as this did."""
+        with self._compiling, suppress(EngineError):  # The old one stays if the file has gone.
+            self._compiled = self._new_session()
+        trim_heap()
 
     def _session(self) -> ort.InferenceSession:
         with self._compiling:
             if self._compiled is None:
-                if not self._file.exists() or stamp(self._file) != self._stamp:
-                    raise EngineError(f"{self._file} has been replaced. Load the engine again.")
-                options = ort.SessionOptions()
-                options.intra_op_num_threads = self._threads
-                options.log_severity_level = _ERRORS_ONLY
-                options.enable_mem_pattern = False  # It would keep a plan for every input shape.
-                # Between runs the cores belong to decoding and to the other graphs.
-                options.add_session_config_entry("session.force_spinning_stop", "1")
-                try:
-                    self._compiled = ort.InferenceSession(
-                        self._file, options, ["CPUExecutionProvider"]
-                    )
-                except Exception as error:  # Its exceptions have no narrower base.
-                    raise EngineError(f"Cannot load {self._file}: {error}") from error
+                self._compiled = self._new_session()
+                trim_heap()
             return self._compiled
+
+    def _new_session(self) -> ort.InferenceSession:
+        if not self._file.exists() or stamp(self._file) != self._stamp:
+            raise EngineError(f"{self._file} has been replaced. Load the engine again.")
+        options, skipped = ort.SessionOptions(), []
+        options.intra_op_num_threads = self._threads
+        options.log_severity_level = _ERRORS_ONLY
+        options.enable_mem_pattern = False  # It would keep a plan for every input shape.
+        # Between runs the cores belong to decoding and to the other graphs.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if self._mapped:
+            options.enable_cpu_mem_arena = False
+            options.add_session_config_entry("session.disable_prepacking", "1")
+            skipped = ["ConstantFolding"]
+        try:
+            return ort.InferenceSession(
+                self._file, options, ["CPUExecutionProvider"], disabled_optimizers=skipped
+            )
+        except Exception as error:  # Its exceptions have no narrower base.
+            raise EngineError(f"Cannot load {self._file}: {error}") from error
 
 
 def _cores() -> int:

@@ -1,4 +1,4 @@
-"""Runs graphs on the CPU with OpenVINO."""
+"""Runs graphs with OpenVINO, on the CPU or on a device that the user names."""
 
 import sys
 import threading
@@ -11,7 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_hoi.engine.manifest import LOW_PRECISION_END
-from stream_hoi.engine.runtimes.base import MAX_CPU_LANES, Runtime, Tensors
+from stream_hoi.engine.runtimes.base import (
+    CPU_DEVICE,
+    GPU_LANES,
+    MAX_CPU_LANES,
+    Runtime,
+    Tensors,
+    trim_heap,
+)
+from stream_hoi.errors import EngineError
 
 # Importing OpenVINO reports usage to its makers, unless its telemetry package cannot be imported.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -19,6 +27,8 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino as ov  # noqa: E402
 
 _PRECISION = "INFERENCE_PRECISION_HINT"
+_AUTO = "AUTO"
+_RUNS_ALONE = 100  # Before a lone stream gets all the cores back, since others may come and go.
 
 Lane = list["_Subgraph"]
 """The buffers for one run at a time of all of a graph."""
@@ -29,26 +39,44 @@ def core() -> ov.Core:
     return ov.Core()
 
 
+def check_device(device: str) -> None:
+    """Raise unless OpenVINO has it. `GPU` is the first of `GPU.0` and `GPU.1`."""
+    found = core().available_devices
+    known = {*found, *(name.partition(".")[0] for name in found)}
+    known |= {f"{name}.0" for name in found if name != CPU_DEVICE and "." not in name}
+    if device not in {*known, _AUTO}:
+        raise EngineError(
+            f"OpenVINO finds no device {device}. It has {', '.join(found)} and {_AUTO}. An Intel "
+            "GPU or NPU needs its driver, and on Linux a user in the group 'render'."
+        )
+
+
 class OpenVinoRuntime(Runtime):
     """It holds the graph from the start, so the file may be replaced while it runs.
 
     Several streams are served faster by a share of the cores each than by all of them in turn.
-    OpenVINO fixes the shares as it compiles, so it compiles once for one stream and once for more.
+    OpenVINO fixes the shares as it compiles, so it compiles again when a second stream comes. Only
+    one compilation is kept, since each has its own copy of the weights.
     """
 
-    def __init__(self, graph: Path | ov.Model, threads: int = 0) -> None:
+    def __init__(self, graph: Path | ov.Model, threads: int = 0, device: str = CPU_DEVICE) -> None:
         """With no number of `threads` it uses every core."""
         model = core().read_model(graph) if isinstance(graph, Path) else graph
-        self.lanes = min(core().get_property("CPU", "RANGE_FOR_STREAMS")[1], MAX_CPU_LANES)
         self._output_names = tuple(port.any_name for port in model.outputs)
-        self._parts = _split_by_precision(model)
-        self._settings = {"ENABLE_CPU_PINNING": False, "INFERENCE_NUM_THREADS": threads}
-        self._shares = 1
-        self._idle: dict[int, SimpleQueue[Lane]] = {}
+        self._device, self._threads = device, threads
+        if device == CPU_DEVICE:
+            self.lanes = min(core().get_property(device, "RANGE_FOR_STREAMS")[1], MAX_CPU_LANES)
+            self._parts = [(part, {_PRECISION: hint}) for part, hint in _split_by_precision(model)]
+        else:  # A GPU would otherwise compute boxes and scores in float16.
+            self.lanes, self._parts = GPU_LANES, [(model, {"EXECUTION_MODE_HINT": "ACCURACY"})]
+        self._streams, self._runs_alone = 1, _RUNS_ALONE
+        self._idle: SimpleQueue[Lane] | None = None
+        self._shares = 0
         self._compiling = threading.Lock()
 
     def __call__(self, inputs: Mapping[str, NDArray], outputs: Sequence[str]) -> Tensors:
         values, idle = dict(inputs), self._idle_lanes()
+        self._runs_alone = 0 if self._streams > 1 else self._runs_alone + 1
         lane = idle.get()
         try:
             for subgraph in lane:
@@ -64,25 +92,38 @@ class OpenVinoRuntime(Runtime):
     def compile(self) -> None:
         self._idle_lanes()
 
-    def release(self) -> None:
-        with self._compiling:
-            self._idle.clear()
-
     def expect_streams(self, count: int) -> None:
-        self._shares = self.lanes if count > 1 else 1
+        self._streams = count
 
     def _idle_lanes(self) -> SimpleQueue[Lane]:
         with self._compiling:
-            if (shares := self._shares) not in self._idle:
-                settings = self._settings | {"NUM_STREAMS": shares}
-                compiled = [
-                    (part, core().compile_model(part, "CPU", settings | {_PRECISION: hint}))
-                    for part, hint in self._parts
-                ]
-                self._idle[shares] = SimpleQueue()
-                for _ in range(shares):
-                    self._idle[shares].put([_Subgraph(*each) for each in compiled])
-            return self._idle[shares]
+            alone = self._streams <= 1 and self._runs_alone >= _RUNS_ALONE
+            shares = 1 if alone and self._device == CPU_DEVICE else self.lanes
+            if self._idle is None or shares != self._shares:
+                self._idle = None  # A run that has begun keeps its own lane until it ends.
+                self._idle, self._shares = self._compile(shares), shares
+                trim_heap()
+            return self._idle
+
+    def _compile(self, shares: int) -> SimpleQueue[Lane]:
+        on_cpu = {
+            "ENABLE_CPU_PINNING": False,
+            "INFERENCE_NUM_THREADS": self._threads,
+            "NUM_STREAMS": shares,
+        }
+        settings = on_cpu if self._device == CPU_DEVICE else {}
+        try:
+            compiled = [
+                (part, core().compile_model(part, self._device, settings | precision))
+                for part, precision in self._parts
+            ]
+        except RuntimeError as error:
+            cause = str(error).strip().rpartition("\n")[2]
+            raise EngineError(f"OpenVINO cannot compile for {self._device}: {cause}") from error
+        idle: SimpleQueue[Lane] = SimpleQueue()
+        for _ in range(shares):
+            idle.put([_Subgraph(*each) for each in compiled])
+        return idle
 
 
 class _Subgraph:

@@ -1,46 +1,24 @@
-"""OWL-ViT (Minderer et al. 2022): its two towers, and how its published checkpoint fills them."""
-
-from pathlib import Path
+"""OWL-ViT (Minderer et al. 2022): its two towers."""
 
 import torch
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
+from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.nn.functional import elu, normalize
 from torchvision.ops import box_convert
 
-from stream_hoi.model.backbones.base import Backbone, ImageTower, KVCache, TextTower, Tokens
-from stream_hoi.model.backbones.checkpoints import checkpoint_folder, read_weights
-from stream_hoi.model.backbones.spec import BACKBONE_VARIABLE, OWLVIT
+from stream_hoi.model.backbones.base import (
+    Backbone,
+    ImageTower,
+    KVCache,
+    TextTower,
+    Tokens,
+    pretrained,
+)
+from stream_hoi.model.backbones.checkpoints import OwlVitCheckpoint
+from stream_hoi.model.backbones.spec import OWLVIT
 from stream_hoi.model.transformer import MASKED, Layer
 
-FILES = ("model.safetensors", "vocab.json", "merges.txt")
-
 _FEATURES, _EMBEDDING, _GRID = OWLVIT.feature_width, OWLVIT.embedding_width, OWLVIT.grid
-
-_PIXEL_MEAN = torch.tensor([0.48145466, 0.4578275, 0.40821073])
-_PIXEL_STD = torch.tensor([0.26862954, 0.26130258, 0.27577711])
-
-_IMAGE_NAMES = {
-    "owlvit.vision_model.": "",
-    "embeddings.patch_embedding": "embed",
-    "embeddings.class_embedding": "scene_token",
-    "embeddings.position_embedding": "positions",
-    "pre_layernorm": "input_norm",
-    "post_layernorm": "output_norm",
-    r"^layer_norm\.": "merge_norm.",
-    "box_head.dense0": "box.0",
-    "box_head.dense1": "box.2",
-    "box_head.dense2": "box.4",
-    "class_head.dense0": "embedding",
-    "class_head.logit_": "",
-}
-_TEXT_NAMES = {
-    "owlvit.text_model.": "",
-    "embeddings.token_embedding": "words",
-    "embeddings.position_embedding.weight": "positions",
-    "final_layer_norm": "output_norm",
-    "owlvit.text_projection": "project",
-}
 
 
 class OwlVit(Backbone):
@@ -49,51 +27,13 @@ class OwlVit(Backbone):
     spec = OWLVIT
 
     def image_tower(self) -> ImageTower:
-        tower = OwlVitImageTower()
-        weights = read_weights(self._folder(), _IMAGE_NAMES, tower)
-        # The checkpoint's strided convolution and its pixel normalisation are one linear map.
-        kernel = weights["embed.weight"].permute(0, 2, 3, 1) / _PIXEL_STD
-        weights["embed.weight"] = kernel.flatten(1)
-        weights["embed.bias"] = -(kernel * _PIXEL_MEAN).sum(dim=(1, 2, 3))
-        positions = weights["positions.weight"]
-        weights["scene_token"] = weights["scene_token"] + positions[0]
-        weights["positions.weight"] = positions[1:]
-        tower.load_state_dict(weights)
-        return tower.requires_grad_(False).eval()
+        return pretrained(OwlVitImageTower(), OwlVitCheckpoint().image_weights())
 
     def text_tower(self) -> TextTower:
-        tower = OwlVitTextTower()
-        tower.load_state_dict(read_weights(self._folder(), _TEXT_NAMES, tower))
-        return tower.requires_grad_(False).eval()
+        return pretrained(OwlVitTextTower(), OwlVitCheckpoint().text_weights())
 
     def tokenizer(self) -> Tokenizer:
-        """CLIP's byte-pair tokenizer, cutting at the text tower's 16 tokens."""
-        folder = self._folder()
-        tokenizer = Tokenizer(
-            models.BPE.from_file(
-                str(folder / "vocab.json"), str(folder / "merges.txt"), end_of_word_suffix="</w>"
-            )
-        )
-        words = Regex(r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+")
-        tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.Lowercase()])
-        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-            [
-                pre_tokenizers.Split(words, behavior="removed", invert=True),
-                pre_tokenizers.ByteLevel(add_prefix_space=False),
-            ]
-        )
-        marks = [
-            (mark, tokenizer.token_to_id(mark)) for mark in ("<|startoftext|>", "<|endoftext|>")
-        ]
-        tokenizer.post_processor = processors.TemplateProcessing(
-            "<|startoftext|> $A <|endoftext|>", special_tokens=marks
-        )
-        tokenizer.enable_truncation(16)
-        tokenizer.enable_padding(pad_id=0, pad_token="!")
-        return tokenizer
-
-    def _folder(self) -> Path:
-        return checkpoint_folder(self.spec, FILES, BACKBONE_VARIABLE)
+        return OwlVitCheckpoint().tokenizer()
 
 
 class OwlVitImageTower(ImageTower):

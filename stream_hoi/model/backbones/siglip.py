@@ -1,67 +1,31 @@
 """SigLIP 2 (Tschannen et al. 2025): its two towers, which embed a crop and a caption alike."""
 
 from functools import partial
-from pathlib import Path
 
 import torch
-from safetensors import safe_open
 from torch import Tensor, nn
 from torch.nn.functional import gelu, normalize
 
-from stream_hoi.model.backbones.checkpoints import checkpoint_folder, read_weights
-from stream_hoi.model.backbones.spec import SIGLIP_VARIABLE, SiglipSpec
+from stream_hoi.model.backbones.base import pretrained
+from stream_hoi.model.backbones.checkpoints import SiglipCheckpoint
+from stream_hoi.model.backbones.spec import SiglipSpec
 from stream_hoi.model.transformer import Layer
-
-FILES = ("model.safetensors", "tokenizer.model")
 
 _EPSILON = 1e-6
 _gelu = partial(gelu, approximate="tanh")
 
-_IMAGE_NAMES = {
-    "vision_model.": "",
-    "embeddings.patch_embedding": "embed",
-    "embeddings.position_embedding.weight": "positions",
-    "post_layernorm": "output_norm",
-    r"head\.attention\.in_proj_": "pool.project.",
-    r"head\.attention\.out_proj": "pool.merge",
-    r"head\.layernorm": "pool.mlp_norm",
-    r"^head\.": "pool.",
-}
-_TEXT_NAMES = {
-    "text_model.": "",
-    "embeddings.position_embedding.weight": "positions",
-    "final_layer_norm": "output_norm",
-    r"^head\.": "project.",
-}
-
 
 class Siglip:
-    """Loads a published checkpoint's parts. The towers come frozen and in evaluation mode."""
+    """Loads a published checkpoint's towers, frozen and in evaluation mode."""
 
     def __init__(self, spec: SiglipSpec) -> None:
-        self.spec = spec
-        self._folder = checkpoint_folder(spec, FILES, SIGLIP_VARIABLE)
+        self.spec, self._checkpoint = spec, SiglipCheckpoint(spec)
 
     def image_tower(self) -> "SiglipImageTower":
-        tower = SiglipImageTower(self.spec)
-        weights = read_weights(self._folder, _IMAGE_NAMES, tower)
-        weights["embed.weight"] = weights["embed.weight"].permute(0, 2, 3, 1).flatten(1)
-        tower.load_state_dict(weights)
-        return tower.requires_grad_(False).eval()
+        return pretrained(SiglipImageTower(self.spec), self._checkpoint.image_weights())
 
     def text_tower(self) -> "SiglipTextTower":
-        tower = SiglipTextTower(self.spec)
-        tower.load_state_dict(read_weights(self._folder, _TEXT_NAMES, tower))
-        return tower.requires_grad_(False).eval()
-
-    def word_vectors(self) -> Tensor:
-        """[tokens, width]. It is half of the checkpoint, so it is kept out of the text tower."""
-        with safe_open(self._folder / "model.safetensors", "pt") as checkpoint:
-            return checkpoint.get_tensor("text_model.embeddings.token_embedding.weight")
-
-    @property
-    def tokenizer_file(self) -> Path:
-        return self._folder / "tokenizer.model"
+        return pretrained(SiglipTextTower(self.spec), self._checkpoint.text_weights())
 
 
 class SiglipImageTower(nn.Module):
