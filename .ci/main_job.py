@@ -5,10 +5,14 @@ import os
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("STREAM_HOI_DATA") or ROOT.parent / "shared" / "data")
+
+if find_spec("torch"):
+    sys.exit("A plain install must not bring torch.")
 
 source, query = DATA / "field/streets/train/streets_031.mp4", "person carrying a package"
 kind = "events"

@@ -21,7 +21,6 @@ WordVectors = Callable[[Sequence[int]], Floats]
 _PROMPT = "a photo of {}."
 _REMEMBERED = 8192
 _AT_ONCE = 8
-_IDLE = 15.0  # Seconds after which the tower's weights, 170 MB, leave memory again.
 
 
 class CaptionEncoder:
@@ -38,7 +37,6 @@ class CaptionEncoder:
         self._length, self._runtime, self._words = spec.text_length, runtime, words
         self._tokenizer = SentencePieceProcessor(model_proto=tokenizer.read_bytes())
         self._lock = threading.Lock()
-        self._timer: threading.Timer | None = None
         self.known = OrderedDict(known or {})
 
     def __call__(self, captions: Sequence[str]) -> Floats:
@@ -49,21 +47,12 @@ class CaptionEncoder:
                 some = new[first : first + _AT_ONCE]
                 outputs = self._runtime({"words": self._inputs(some)}, ["embeddings"])
                 self.known.update(zip(some, outputs["embeddings"], strict=True))
-            if new:
-                self._release_when_idle()
             embeddings = np.stack([self.known[caption] for caption in captions])
             for caption in captions:
                 self.known.move_to_end(caption)
             while len(self.known) > _REMEMBERED:
                 self.known.popitem(last=False)
             return embeddings
-
-    def _release_when_idle(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._timer = threading.Timer(_IDLE, self._runtime.release)
-        self._timer.daemon = True
-        self._timer.start()
 
     def _inputs(self, captions: Sequence[str]) -> Floats:
         """As in SigLIP's training: in lower case, ended, and padded to the full length."""

@@ -19,7 +19,7 @@ from stream_hoi.engine.encoder import QUERY_GRAPH, QueryEncoder
 from stream_hoi.engine.manifest import Profile
 from stream_hoi.engine.quantize import to_float16, to_int8
 from stream_hoi.engine.runtimes.base import Runtime
-from stream_hoi.engine.runtimes.onnxruntime import OnnxRuntime
+from stream_hoi.engine.runtimes.onnxruntime import MappedRuntime
 from stream_hoi.engine.runtimes.plan import compile_plan, describe_library
 from stream_hoi.engine.shipped import shipped_blueprint
 from stream_hoi.errors import StreamHoiError
@@ -96,7 +96,7 @@ def _text_graph(blueprint: Blueprint, name: str, output: Path) -> Iterator[Runti
     model = blueprint.graph(name)
     with tempfile.TemporaryDirectory(dir=output.parent) as folder:
         _save_mappable(model, exact := Path(folder, "exact.onnx"))
-        yield OnnxRuntime(exact, mapped=True)
+        yield MappedRuntime(exact)
     to_float16(model.graph)
     _save_mappable(model, manifest.text_graph_file(output, name))
 

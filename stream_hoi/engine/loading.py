@@ -169,11 +169,9 @@ def _open_graphs(
 
 def _open_text_graph(path: Path, graph: str) -> Runtime:
     """Whatever runs the frames, since only ONNX Runtime can leave the weights in their file."""
-    from stream_hoi.engine.runtimes.onnxruntime import OnnxRuntime
+    from stream_hoi.engine.runtimes.onnxruntime import MappedRuntime
 
-    runtime = OnnxRuntime(text_graph_file(path, graph), mapped=True)
-    runtime.compile()  # It now holds the files, so the engine may be replaced while it runs.
-    return runtime
+    return MappedRuntime(text_graph_file(path, graph))
 
 
 def _open_verifier(

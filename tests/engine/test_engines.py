@@ -18,7 +18,8 @@ from stream_hoi import Detector, EngineError, InputError
 from stream_hoi.engine import cache
 from stream_hoi.engine.build import build
 from stream_hoi.engine.loading import load_engine
-from stream_hoi.engine.manifest import Profile
+from stream_hoi.engine.manifest import Profile, companion
+from stream_hoi.engine.quantize import quantize
 from stream_hoi.engine.runtimes import cpu
 from stream_hoi.engine.runtimes.cpu import CPU_RUNTIMES
 from stream_hoi.model.config import DEFAULT_MODEL, HEAD_FILE
@@ -93,6 +94,38 @@ def test_int8_weights_cannot_saturate_on_any_processor(toy_onnx):
     assert {int(np.abs(values.astype(int)).max()) for values in weights} <= {63, 64}
 
 
+def test_quantizing_gives_the_numbers_of_onnx_runtime_s_quantizer():
+    from onnxruntime.quantization.quant_utils import quantize_data
+
+    weights = np.random.default_rng(0).normal(size=(5, 16)).astype(np.float32)
+    weights[3] = 0
+    graph = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 20]>
+        layer (float[2, 16] x, float[5] gain) => (float[2, 5] y)
+        { t = Transpose("a.b.weight")  p = MatMul(x, t)  y = LayerNormalization(p, gain) }
+    """)
+    graph.graph.initializer.append(onnx.numpy_helper.from_array(weights, "a.b.weight"))
+    low, high = span = np.repeat(np.float32([[-0.3], [1]]), 16, axis=1)  # It needs no smoothing.
+    stored = quantize(graph, {"b": span}).graph.initializer
+    ours = {each.name: onnx.numpy_helper.to_array(each) for each in stored}
+    for output, row in enumerate(weights):
+        _, step, levels = quantize_data(row, onnx.TensorProto.INT8, True, reduce_range=True)
+        assert ours["a.b.weight_scale"][output] == step
+        assert ours["a.b.weight_quantized"][:, output].tolist() == levels.tolist()
+    zero, step, _ = quantize_data(np.append(low, high), onnx.TensorProto.UINT8, False)
+    assert (ours["b.smoothed_zero_point"], ours["b.smoothed_scale"]) == (zero, step)
+
+
+def test_new_phrases_are_encoded_after_the_engine_s_files_have_gone(toy_onnx, engine, tmp_path):
+    shutil.copytree(companion(toy_onnx), companion(file := tmp_path / "model.onnx"))
+    loaded = load_engine(shutil.copyfile(toy_onnx, file), "openvino")
+    shutil.rmtree(companion(file))
+    asked = parse_queries(["juggle:oranges"])
+    np.testing.assert_array_equal(
+        *(each.encoder.encode(asked).vectors for each in (loaded, engine))
+    )
+
+
 def test_an_xml_engine_is_the_same_graph(toy_model, engine, tmp_path):
     build(toy_model, tmp_path / "model.xml")
     both = (stream(each, (480, 270)) for each in (load_engine(tmp_path / "model.xml"), engine))
@@ -119,7 +152,7 @@ def test_the_faster_runtime_is_found_once_and_remembered(toy_onnx, tmp_path, mon
 def test_the_cache_s_key_covers_all_the_code_that_shapes_a_graph():
     """Whatever else the compiler imports must have no say in what it writes."""
     imported = run_python("""
-import sys, stream_hoi.engine.compiler
+import sys, stream_hoi.engine.compiler, stream_hoi.engine.exported
 print(*(m.__file__ for name, m in sys.modules.items() if name.startswith("stream_hoi.")))""")
     covered = {file for pattern in cache._GRAPH_SOURCES for file in cache._PACKAGE.glob(pattern)}
     others = {
@@ -127,7 +160,14 @@ print(*(m.__file__ for name, m in sys.modules.items() if name.startswith("stream
         for file in map(Path, imported.split())
         if file.parent.name not in ("video", "runtimes")
     } - covered
-    assert {file.stem for file in others} <= {"errors", "files", "progress", "results", "settings"}
+    assert {file.stem for file in others} <= {
+        "errors",
+        "extras",
+        "files",
+        "progress",
+        "results",
+        "settings",
+    }
 
 
 def test_the_cache_s_key_changes_with_a_backbone_s_files(tmp_path, monkeypatch):
@@ -157,7 +197,7 @@ assert "onnxruntime" not in sys.modules or os.environ["ORT_DISABLE_TELEMETRY"] =
 print(*(name for name, module in sys.modules.items() if module))""",
         ORT_DISABLE_TELEMETRY="",
     ).split()
-    assert set(CPU_RUNTIMES) & set(imported) == {runtime}
+    assert ("openvino" in imported) == (runtime == "openvino")
     assert not {"torch", "onnx", "huggingface_hub", "openvino_telemetry"} & set(imported)
 
 

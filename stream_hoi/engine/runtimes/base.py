@@ -39,9 +39,6 @@ class Runtime(ABC):
     def compile(self) -> None:  # noqa: B027
         """Do now what the first call would otherwise wait for."""
 
-    def release(self) -> None:  # noqa: B027
-        """Give back the memory that only running needs, since no call is expected for a while."""
-
     def expect_streams(self, count: int) -> None:  # noqa: B027
         """Be told how many streams are open. A CPU gives one all its cores, and several a share."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_hoi.engine.runtimes.base import Runtime
+from stream_hoi.engine.runtimes.base import Runtime, trim_heap
 from stream_hoi.files import cache_folder, fingerprint, staged
 from stream_hoi.progress import console
 
@@ -18,7 +18,7 @@ CPU_RUNTIMES = {"openvino": "OpenVINO", "onnxruntime": "ONNX Runtime"}
 Trial = Callable[[Runtime], object]
 """Runs a graph once on a typical input."""
 
-_TRIALS = 3
+_TRIALS = 2
 
 
 def open_on_cpu(runtime: str, file: Path, threads: int = 0) -> Runtime:
@@ -45,6 +45,7 @@ def fastest_runtime(file: Path, trial: Trial, workload: str) -> str:
             return remembered
     console.print("Finding the fastest runtime for this processor. This is done once.")
     fastest = min(CPU_RUNTIMES, key=lambda name: _seconds(open_on_cpu(name, file, 1), trial))
+    trim_heap()
     with suppress(OSError), staged(record) as partial:  # A read-only cache only costs the wait.
         partial.write_text(fastest, "utf-8")
     return fastest

@@ -3,7 +3,6 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -19,18 +18,14 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime as ort
 
 _ERRORS_ONLY = 3
+_IDLE = 2.0  # Seconds. Opening a mapped graph again takes about a tenth of one.
 
 
 class OnnxRuntime(Runtime):
     """An inference session, which reads its file at first use. Its callers share its threads."""
 
-    def __init__(self, file: Path, threads: int = 0, *, mapped: bool = False) -> None:
-        """With no number of `threads` it uses every core that this process may.
-
-        A `mapped` graph reads its weights from their file at each run, and keeps no buffers. That
-        suits one that runs seldom: it starts at once, and takes a fraction of the memory.
-        """
-        self._mapped = mapped
+    def __init__(self, file: Path, threads: int = 0) -> None:
+        """With no number of `threads` it uses every core that this process may."""
         self._threads = threads or _cores()
         self.lanes = min(self._threads, MAX_CPU_LANES)
         self._file, self._stamp = file, stamp(file)
@@ -47,12 +42,6 @@ class OnnxRuntime(Runtime):
     def compile(self) -> None:
         self._session()
 
-    def release(self) -> None:
-        """A new session has touched none of the mapped weights. It holds its files, as this did."""
-        with self._compiling, suppress(EngineError):  # The old one stays if the file has gone.
-            self._compiled = self._new_session()
-        trim_heap()
-
     def _session(self) -> ort.InferenceSession:
         with self._compiling:
             if self._compiled is None:
@@ -63,22 +52,61 @@ class OnnxRuntime(Runtime):
     def _new_session(self) -> ort.InferenceSession:
         if not self._file.exists() or stamp(self._file) != self._stamp:
             raise EngineError(f"{self._file} has been replaced. Load the engine again.")
-        options, skipped = ort.SessionOptions(), []
+        try:
+            return ort.InferenceSession(self._file, self._options(), ["CPUExecutionProvider"])
+        except Exception as error:  # Its exceptions have no narrower base.
+            raise EngineError(f"Cannot load {self._file}: {error}") from error
+
+    def _options(self) -> ort.SessionOptions:
+        options = ort.SessionOptions()
         options.intra_op_num_threads = self._threads
         options.log_severity_level = _ERRORS_ONLY
         options.enable_mem_pattern = False  # It would keep a plan for every input shape.
         # Between runs the cores belong to decoding and to the other graphs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        if self._mapped:
-            options.enable_cpu_mem_arena = False
-            options.add_session_config_entry("session.disable_prepacking", "1")
-            skipped = ["ConstantFolding"]
+        return options
+
+
+class MappedRuntime(OnnxRuntime):
+    """For a large graph that runs seldom. Its weights stay in their file, which is mapped.
+
+    The session is closed when idle, which takes the pages that it has read out of memory. A spare
+    one holds the files, and runs only if they have been replaced since.
+    """
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(file)
+        self._spare = super()._new_session()
+        self._timer: threading.Timer | None = None
+
+    def __call__(self, inputs: Mapping[str, NDArray], outputs: Sequence[str]) -> Tensors:
+        if self._timer:
+            self._timer.cancel()
+        results = super().__call__(inputs, outputs)
+        self._timer = timer = threading.Timer(_IDLE, self._close)
+        timer.daemon = True
+        timer.start()
+        return results
+
+    def _close(self) -> None:
+        with self._compiling:
+            self._compiled = None
+        trim_heap()
+
+    def _new_session(self) -> ort.InferenceSession:
         try:
-            return ort.InferenceSession(
-                self._file, options, ["CPUExecutionProvider"], disabled_optimizers=skipped
-            )
-        except Exception as error:  # Its exceptions have no narrower base.
-            raise EngineError(f"Cannot load {self._file}: {error}") from error
+            return super()._new_session()
+        except EngineError:
+            return self._spare
+
+    def _options(self) -> ort.SessionOptions:
+        """Each float16 weight is widened as it is needed. An optimiser would keep them all."""
+        options = super()._options()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
+        options.enable_cpu_mem_arena = False
+        options.add_session_config_entry("session.disable_prepacking", "1")
+        return options
 
 
 def _cores() -> int:

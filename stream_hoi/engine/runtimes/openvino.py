@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -28,6 +29,7 @@ import openvino as ov  # noqa: E402
 
 _PRECISION = "INFERENCE_PRECISION_HINT"
 _AUTO = "AUTO"
+_SHAPES_KEPT = 1024
 _RUNS_ALONE = 100  # Before a lone stream gets all the cores back, since others may come and go.
 
 Lane = list["_Subgraph"]
@@ -133,11 +135,15 @@ class _Subgraph:
         self._inputs = {port.any_name: port.element_type for port in graph.inputs}
         self._outputs = [port.names for port in graph.outputs]
         self._request = compiled.create_infer_request()
+        self._shapes: deque[int] = deque(maxlen=_SHAPES_KEPT)
 
     def run(self, values: Mapping[str, NDArray]) -> Tensors:
         """The arrays returned are overwritten by the next run."""
         inputs = [_shared(values[name], kind) for name, kind in self._inputs.items()]
         outputs = self._request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+        if (shapes := hash(tuple(values[name].shape for name in self._inputs))) not in self._shapes:
+            self._shapes.append(shapes)
+            trim_heap()  # Making the kernels for a new shape leaves 20 MB of holes.
         return {
             name: value
             for names, value in zip(self._outputs, outputs, strict=True)
