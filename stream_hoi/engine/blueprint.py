@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import onnx_ir as ir
+from onnx import ModelProto
 from tokenizers import Tokenizer
 
 from stream_hoi.engine.manifest import Manifest
@@ -16,7 +16,7 @@ class Blueprint:
     """A model as ONNX graphs in floating point, with all else that its engine holds."""
 
     manifest: Manifest
-    graph: Callable[[str], ir.Model]
+    graph: Callable[[str], ModelProto]
     """Makes the graph of a name, with its weights. One at a time, since each is large."""
     ranges: Mapping[str, Ranges]
     """For each graph that has layers which may run in INT8."""

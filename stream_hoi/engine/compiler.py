@@ -1,6 +1,5 @@
 """Compiles a model's graphs into an engine. Run as a program by `build`, which says why."""
 
-import gc
 import shutil
 import sys
 import tempfile
@@ -8,16 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import onnx_ir as ir
 from safetensors.numpy import save_file
 
 from stream_hoi.engine import manifest
 from stream_hoi.engine.architecture import fits_shipped_graphs
 from stream_hoi.engine.blueprint import Blueprint
 from stream_hoi.engine.captions import CAPTION_GRAPH, CaptionEncoder, save_words
+from stream_hoi.engine.editing import save_mappable
 from stream_hoi.engine.encoder import QUERY_GRAPH, QueryEncoder
 from stream_hoi.engine.manifest import Profile
-from stream_hoi.engine.quantize import to_float16, to_int8
+from stream_hoi.engine.quantize import quantize
 from stream_hoi.engine.runtimes.base import Runtime
 from stream_hoi.engine.runtimes.onnxruntime import MappedRuntime
 from stream_hoi.engine.runtimes.plan import compile_plan, describe_library
@@ -46,7 +45,6 @@ def compile_model(folder: Path, output: Path, profile: Profile) -> None:
             _write_verifier(blueprint, output)
         else:
             _write_graph(blueprint, name, manifest.graph_file(output, name))
-        gc.collect()  # A graph's nodes refer to each other, which would keep its weights.
     builder = describe_library() if output.suffix == ".plan" else ""
     built = {"builder": builder, "graph_bytes": output.stat().st_size}
     blueprint.manifest.model_copy(update=built).write(files / manifest.MANIFEST_FILE)
@@ -95,22 +93,15 @@ def _text_graph(blueprint: Blueprint, name: str, output: Path) -> Iterator[Runti
     """Lend a text encoder's graph in float32, and then write it with its weights in float16."""
     model = blueprint.graph(name)
     with tempfile.TemporaryDirectory(dir=output.parent) as folder:
-        _save_mappable(model, exact := Path(folder, "exact.onnx"))
+        save_mappable(model, exact := Path(folder, "exact.onnx"), half=False)
         yield MappedRuntime(exact)
-    to_float16(model.graph)
-    _save_mappable(model, manifest.text_graph_file(output, name))
-
-
-def _save_mappable(model: ir.Model, file: Path) -> None:
-    """The weights go in a file of their own, which a runtime can map."""
-    ir.save(model, file, external_data=f"{file.name}.data")
+    save_mappable(model, manifest.text_graph_file(output, name), half=True)
 
 
 def _write_graph(blueprint: Blueprint, name: str, file: Path) -> None:
-    model = blueprint.graph(name)
+    graph = blueprint.graph(name)
     if blueprint.manifest.profile.precision == "int8" and name in blueprint.ranges:
-        to_int8(model.graph, blueprint.ranges[name])
-    graph = ir.to_proto(model)
+        graph = quantize(graph, blueprint.ranges[name])
 
     if file.suffix == ".plan":
         compile_plan(graph, file, blueprint.manifest)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import onnx_ir as ir
+from onnx import ModelProto
 from onnxscript.optimizer import optimize
 
 from stream_hoi.engine.assembly import assemble
@@ -17,15 +17,15 @@ from stream_hoi.model.networks import CaptionNetwork
 def exported_blueprint(folder: Path, profile: Profile) -> Blueprint:
     parts = assemble(folder, profile)
 
-    def graph(name: str) -> ir.Model:
+    def graph(name: str) -> ModelProto:
         if name == QUERY_GRAPH:
-            return ir.from_proto(export(parts.queries))
+            return export(parts.queries)
         if name == CAPTION_GRAPH and (verifier := parts.manifest.config.verifier):
-            return ir.from_proto(export(CaptionNetwork(verifier.encoder)))
+            return export(CaptionNetwork(verifier.encoder))
         exported = export(parts.networks[name])
         if profile.target == "tensorrt":
             exported = optimize(exported)  # Its parser takes axes only as constants.
-        return ir.from_proto(exported)
+        return exported
 
     ranges = {name: network.ranges for name, network in parts.networks.items() if network.ranges}
     return Blueprint(parts.manifest, graph, ranges, parts.tokenizer, parts.verifier)

@@ -6,12 +6,13 @@
 import lzma
 from pathlib import Path
 
-import onnx
-import onnx_ir as ir
+from onnx import ModelProto, TensorProto
+from onnx.helper import tensor_dtype_to_np_dtype
 
 from stream_hoi.engine.architecture import INDEX_FILE, SHIPPED_GRAPHS, Index, architecture
 from stream_hoi.engine.blueprint import Blueprint
 from stream_hoi.engine.captions import CAPTION_GRAPH
+from stream_hoi.engine.editing import external
 from stream_hoi.engine.encoder import QUERY_GRAPH
 from stream_hoi.engine.graphs import ACTIONS, CROPS, DETECTOR
 from stream_hoi.engine.manifest import CPU, Manifest, Profile
@@ -81,28 +82,29 @@ def _file(graph: str) -> Path:
     return SHIPPED_GRAPHS / f"{graph}.onnx.xz"
 
 
-def _filled(name: str, weights: Weights) -> ir.Model:
-    model = ir.from_proto(onnx.load_from_string(lzma.decompress(_file(name).read_bytes())))
-    for key, value in model.graph.initializers.items():
-        if isinstance(blank := value.const_value, ir.ExternalTensor):
-            if key not in weights or weights[key].shape != blank.shape.numpy():
+def _filled(name: str, weights: Weights) -> ModelProto:
+    """It empties `weights`, so that they are not held twice."""
+    model = ModelProto.FromString(lzma.decompress(_file(name).read_bytes()))
+    for tensor in model.graph.initializer:
+        if tensor.data_location == TensorProto.EXTERNAL:
+            values = weights.pop(tensor.name, None)
+            if values is None or list(values.shape) != tensor.dims:
                 raise EngineError(
-                    f"The pretrained weights have no {key} of shape {blank.shape} for the graph "
-                    f"{name!r}. Use the checkpoints that docs/engines.md names."
+                    f"The pretrained weights have no {tensor.name} of shape {tensor.dims} for the "
+                    f"graph {name!r}. Use the checkpoints that docs/engines.md names."
                 )
-            values = weights[key].astype(blank.dtype.numpy(), order="C", copy=False)
-            value.const_value = ir.tensor(values, name=key)
+            kind = tensor_dtype_to_np_dtype(tensor.data_type)
+            tensor.raw_data = values.astype(kind, copy=False).tobytes()
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
     return model
 
 
-def _emptied(model: ir.Model, weights: Weights) -> bytes:
-    """The weights are marked as external data, which leaves their names, types and shapes."""
-    for key, value in model.graph.initializers.items():
-        if key in weights and (held := value.const_value) is not None:
-            value.const_value = ir.ExternalTensor(
-                "weights", None, None, held.dtype, shape=ir.Shape(held.shape.numpy()), name=key
-            )
-    return lzma.compress(ir.to_proto(model).SerializeToString())
+def _emptied(model: ModelProto, weights: Weights) -> bytes:
+    for tensor in model.graph.initializer:
+        if tensor.name in weights:
+            tensor.CopyFrom(external(tensor, location="weights"))
+    return lzma.compress(model.SerializeToString())
 
 
 def regenerate() -> None:

@@ -164,6 +164,7 @@ print(*(m.__file__ for name, m in sys.modules.items() if name.startswith("stream
         "errors",
         "extras",
         "files",
+        "paraphrases",
         "progress",
         "results",
         "settings",

@@ -9,7 +9,6 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
-import onnx_ir as ir
 import pytest
 import torch
 from safetensors.numpy import load_file, save_file
@@ -17,6 +16,7 @@ from safetensors.numpy import load_file, save_file
 from stream_hoi import extras
 from stream_hoi.engine.architecture import SHIPPED_GRAPHS, Index, fits_shipped_graphs
 from stream_hoi.engine.assembly import assemble
+from stream_hoi.engine.editing import save_mappable
 from stream_hoi.engine.loading import _gpu_runtime
 from stream_hoi.engine.manifest import CPU, TENSORRT
 from stream_hoi.engine.runtimes import cuda
@@ -30,7 +30,7 @@ STALE = "Run 'python -m stream_hoi.engine.shipped'."
 
 WITHOUT_TORCH = """
 import sys
-sys.modules.update(dict.fromkeys(["torch", "torchvision", "onnxscript"]))
+sys.modules.update(dict.fromkeys(["torch", "torchvision", "onnxscript", "onnx_ir", "h5py"]))
 """
 
 
@@ -92,7 +92,7 @@ def test_a_shipped_graph_computes_what_pytorch_does(retrained, definition, name,
         network = (definition.networks | {"queries": definition.queries})[name]
     np.testing.assert_equal(blueprint.ranges.get(name, {}), network.ranges)
 
-    ir.save(blueprint.graph(name), file := tmp_path / "graph.onnx", external_data="weights")
+    save_mappable(blueprint.graph(name), file := tmp_path / "graph.onnx", half=False)
     shipped, names = OnnxRuntime(file), network.output_names
     with torch.no_grad():
         inputs = random_inputs(name, network)
@@ -103,7 +103,7 @@ def test_a_shipped_graph_computes_what_pytorch_does(retrained, definition, name,
         assert tolerance > 0
         message = f"{output}. {STALE}"
         np.testing.assert_allclose(ours[output], theirs[output], 0, tolerance, err_msg=message)
-    (tmp_path / "weights").unlink()
+    (tmp_path / "graph.onnx.data").unlink()
 
 
 def test_the_shipped_graphs_hold_no_weights_and_no_paths():

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
-import h5py
 import numpy as np
 
 from stream_hoi.errors import InputError
@@ -36,6 +35,10 @@ def read_a2d(listing: Path, *, test: bool) -> list[Example]:
 
 def _things(file: Path) -> Iterator[Thing]:
     """A file is named for its frame, from 1. An id is ten times the actor plus the action."""
+    try:
+        import h5py
+    except ImportError:
+        raise InputError("Reading A2D's annotations needs h5py. Run 'pip install h5py'.") from None
     try:
         with h5py.File(file) as stored:
             ids, masks = np.ravel(stored["id"]).astype(int), np.array(stored["reMask"], np.uint8)
