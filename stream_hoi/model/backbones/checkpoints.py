@@ -96,8 +96,9 @@ class OwlVitCheckpoint:
         # The checkpoint's strided convolution and its pixel normalisation are one linear map.
         kernel = weights["embed.weight"].transpose(0, 2, 3, 1) / _PIXEL_STD
         weights["embed.weight"] = kernel.reshape(len(kernel), -1)
-        bias = -(kernel * _PIXEL_MEAN).sum(axis=(1, 2, 3), dtype=np.float64)
-        weights["embed.bias"] = bias.astype(np.float32)
+        # Summed in PyTorch's order, as stored models expect: INT8 magnifies even a last bit.
+        terms = (kernel * _PIXEL_MEAN).transpose(0, 3, 1, 2).copy().reshape(-1, 6, 16, 4, 8)
+        weights["embed.bias"] = -terms.sum(2).sum(1).sum(1).cumsum(1)[:, -1]
         positions = weights["positions.weight"]
         weights["scene_token"] = weights["scene_token"] + positions[0]
         weights["positions.weight"] = positions[1:]
