@@ -73,7 +73,7 @@ def _is_intact(footage: Footage, coding: Coding) -> bool:
 def _decoder(coding: Coding, **options: str) -> VideoCodecContext:
     codec = av.CodecContext.create("libdav1d" if coding.codec == "av1" else coding.codec, "r")
     assert isinstance(codec, VideoCodecContext)
-    codec.options, codec.thread_count = DECODER_OPTIONS | options, 1
+    codec.options, codec.thread_count = {**DECODER_OPTIONS, **options}, 1
     codec.extradata = coding.extradata or None
     return codec
 

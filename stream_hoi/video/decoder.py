@@ -38,7 +38,7 @@ class Decoder:
         """Decode to the end. Raises InputError if the packets hold no picture."""
         # H.265's decoder skips a damaged packet either way, but says so only when asked.
         strict = {"err_detect": "explode"} if codec.name == "hevc" else {}
-        codec.options = DECODER_OPTIONS | strict
+        codec.options = {**DECODER_OPTIONS, **strict}
         log = PacketLog(codec)
         for packet in packets:
             if packet.size:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import av
 from av import VideoStream
@@ -106,8 +106,7 @@ class Container:
             kind = demuxer.format.name.replace("image2", "jpeg_pipe").split(",")[0]
             self.is_self_contained = kind in _SELF_CONTAINED["format_whitelist"].split(",")
             self._has_times = not (
-                kind.endswith("_pipe")
-                or demuxer.format.flags & cast(int, Flags.no_timestamps.value)
+                kind.endswith("_pipe") or demuxer.format.flags & Flags.no_timestamps.value
             )
             self.live = self._is_endless(kind) if live is None else live
             unless_readable.pop_all()
@@ -271,9 +270,11 @@ def _demuxer(
     target: str | io.IOBase, options: dict[str, str], live: bool, **how: Any
 ) -> InputContainer:
     hwaccel = nvdec() if live else None
-    return av.open(
+    demuxer = av.open(
         target, "r", options=DECODER_OPTIONS | options, hwaccel=hwaccel, **_ANY_METADATA, **how
     )
+    assert isinstance(demuxer, InputContainer)
+    return demuxer
 
 
 def open_bytes(name: str, reader: io.IOBase, live: bool, form: str | None = None) -> Container:
