@@ -27,6 +27,7 @@ from stream_hoi.pipeline import analysis
 from stream_hoi.pipeline.analysis import StageChain
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.setup import StreamSetup
+from stream_hoi.pipeline.stages.verification import VerificationStage
 from stream_hoi.queries import parse_actions, parse_queries
 
 PROFILES = Path(__file__).parents[2] / "engines"
@@ -58,7 +59,8 @@ def exported(tmp_path_factory):
 def test_the_exported_graphs_match_pytorch(exported, reference, runtime, monkeypatch):
     engine, texts = load_engine(exported, runtime), ["a person in a long coat"]
     assert (engine.captions(texts) * reference.captions(texts)).sum() > 0.9995
-    monkeypatch.setattr(analysis, "STAGES", analysis.STAGES[:-1])  # Up to the graphs' own outputs.
+    of_graphs = analysis.STAGES[: analysis.STAGES.index(VerificationStage)]
+    monkeypatch.setattr(analysis, "STAGES", of_graphs)
     for size in [(480, 270), (300, 400)]:
         for ours, theirs in zip(stream(engine, size), stream(reference, size), strict=True):
             found, expected = ours.detections, theirs.detections

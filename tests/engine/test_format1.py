@@ -17,7 +17,8 @@ from stream_hoi.engine.runtimes import openvino
 pytestmark = pytest.mark.slow
 
 RELEASE = "6c812f9"
-ASK = ["--query", "hold:camera", "--action", "person:stand", "--threshold", "0"]
+ACTION = "person:photograph with camera"
+ASK = ["--query", "hold:camera", "--action", ACTION, "--threshold", "0"]
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +29,8 @@ def release(tmp_path_factory):
     if code.returncode:
         pytest.skip("The first release is not in this copy's history.")
     subprocess.run(["tar", "-xC", folder], input=code.stdout, check=True)
+    reader = folder / "stream_hoi/video/source.py"  # It passes an argument that PyAV 19 lacks.
+    reader.write_text(reader.read_text().replace('metadata_errors="replace",', ""))
     return lambda *words: run([sys.executable, "-m", "stream_hoi", *words], PYTHONPATH=folder)
 
 
@@ -46,7 +49,6 @@ def best(output):
     return [result[kind][0]["score"] for kind in ("interactions", "actions")]
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="The release reads no video there.")
 @pytest.mark.parametrize(("name", "tolerance"), [("model.xml", 1e-3), ("model.onnx", 0.1)])
 def test_an_engine_of_the_first_release_scores_as_it_did(
     release, tmp_path, name, tolerance, monkeypatch
@@ -62,5 +64,5 @@ def test_an_engine_of_the_first_release_scores_as_it_did(
         stored = (n for n in openvino.read_without_saturation(engine).get_ops() if is_int8(n))
         assert max(np.abs(node.get_data().astype(int)).max() for node in stored) <= 64
         with Detector(engine) as detector:
-            (result,) = detector.detect(picture, "hold:camera", actions="person:stand", threshold=0)
+            (result,) = detector.detect(picture, "hold:camera", actions=ACTION, threshold=0)
         assert best(result.to_json()) == pytest.approx(expected, abs=0.1)
