@@ -51,8 +51,8 @@ def write(path, pictures, codec="libx264", options=None, matrix=None, stamps=Non
     pictures = list(pictures)
     with av.open(str(path), "w") as muxer:
         stream = muxer.add_stream(codec, media.RATE, options or media._QUIET.get(codec))
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         stream.set_display_matrix(matrix)
         for name, value in settings.items():
             setattr(stream.codec_context, name, value)
