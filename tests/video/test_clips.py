@@ -140,7 +140,7 @@ WATCH = """async ([bytes, expected]) => {
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
 def test_chromium_plays_each_clip_and_seeks_to_the_right_picture(cuts, tmp_path):
-    from playwright.sync_api import sync_playwright
+    sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
 
     turned = write(tmp_path / "a.mp4", media.blocks(40), matrix=Orientation(True, True).matrix())
     footage = filled(open_source(turned)).footage(1.4, 3.2)
