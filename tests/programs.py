@@ -241,7 +241,9 @@ class Program:
 
 class Server(Program):
     def __init__(self, *arguments, **how):
-        super().__init__(*COMMAND, "serve", "--port", 0, *arguments, **how)
+        """A toy runs as `toy_detector` does, since which runtime is faster for it is chance."""
+        runtime = ("--runtime", "openvino") if "--engine" in arguments else ()
+        super().__init__(*COMMAND, "serve", *runtime, "--port", 0, *arguments, **how)
         self.address = self.says(r"Listening on (\S+)")[1]
         self.page = self.says(r"The page is at (\S+)")[1]
 

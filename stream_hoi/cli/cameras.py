@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 cameras = common.new_app("List, add, change, reset and remove the cameras of a running server.")
 
 _UNNAMED = "zone"  # What the corners of --zone are stored as.
+_ANYWHERE = "none"
 
 DurationOption = Annotated[
     float | None, Option(help="Seconds that the queries given here must last to be an event.")
@@ -23,8 +24,8 @@ ZoneOption = Annotated[
     str | None,
     Option(
         metavar="'X,Y X,Y X,Y...'",
-        help="Where the queries given here apply: corners in fractions of the frame, or the name "
-        "of one of the camera's zones.",
+        help="Where the queries given here apply: corners in fractions of the frame, the name "
+        "of one of the camera's zones, or none.",
     ),
 ]
 
@@ -68,7 +69,7 @@ def add(
             raise InputError(
                 f"There is already a camera named {shown(name)}. Use 'cameras change'."
             )
-        asked = _asked(query, action, min_duration, zone, {})
+        asked = _asked(query, action, min_duration, zone, {"queries": (), "zones": {}})
         _show(client.set_camera(name, url=url, fps=fps, threshold=threshold, **asked))
 
 
@@ -84,14 +85,17 @@ def change(
     threshold: common.ThresholdOption = None,
     server: common.ServerOption = common.LOCAL_SERVER,
 ) -> None:
-    """Change what is given, and keep the rest. Queries and actions replace all that it had."""
+    """Change what is given, and keep the rest.
+
+    Queries and actions replace all that it had. One that it had already keeps its rule.
+    """
     from stream_hoi import Client
     from stream_hoi.settings import shown
 
     with Client(server) as client:
         if (kept := _settings(client, name)) is None:
             raise InputError(f"No camera is named {shown(name)!r}. See 'stream-hoi cameras list'.")
-        asked = _asked(query, action, min_duration, zone, kept["zones"])
+        asked = _asked(query, action, min_duration, zone, kept)
         given = {"fps": fps, "threshold": threshold, "url": url} | asked
         _show(
             client.set_camera(name, **kept | {key: v for key, v in given.items() if v is not None})
@@ -155,9 +159,9 @@ def _asked(
     action: list[str] | None,
     min_duration: float | None,
     zone: str | None,
-    zones: dict[str, Any],
+    kept: dict[str, Any],
 ) -> dict[str, Any]:
-    """The settings that the options stand for. Of the camera's `zones`, the named ones are kept."""
+    """The settings that the options stand for, on a camera that has those which are `kept`."""
     asked = [
         *({"query": text} for text in query or ()),
         *({"action": text} for text in action or ()),
@@ -169,8 +173,10 @@ def _asked(
             )
         return {}
     rule: dict[str, Any] = {} if min_duration is None else {"min_duration": min_duration}
-    zones = {name: corners for name, corners in zones.items() if name != _UNNAMED or name == zone}
-    if zone in zones:
+    zones = dict(kept["zones"])
+    if zone == _ANYWHERE and zone not in zones:
+        rule["zone"] = None
+    elif zone in zones:
         rule["zone"] = zone
     elif zone and "," in zone:
         rule["zone"] = _UNNAMED
@@ -180,4 +186,8 @@ def _asked(
             f"The camera has no zone named {zone!r}. Give one of its own, or corners such as "
             "'0,0.5 1,0.5 1,1 0,1'."
         )
-    return {"queries": [each | rule for each in asked], "zones": zones, "no_defaults": False}
+    before = {(each["query"], each["action"]): each for each in kept["queries"]}
+    queries = [before.get((each.get("query"), each.get("action")), each) | rule for each in asked]
+    if all(each.get("zone") != _UNNAMED for each in queries):
+        zones.pop(_UNNAMED, None)
+    return {"queries": queries, "zones": zones, "no_defaults": False}

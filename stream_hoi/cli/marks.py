@@ -78,6 +78,14 @@ def missed(
 
     with Client(server) as client:
         _show(client.mark_missed(camera, phrase, read_time(at), _box(box)))
+        settings = next(c.settings for c in client.describe().cameras if c.settings.name == camera)
+    watched = [each.query or each.action for each in settings.queries]
+    if watched and phrase not in watched:
+        print(
+            f"The mark raises events only for that phrase and its paraphrases, and {camera} looks "
+            f"for: {'; '.join(watched)}.",
+            file=sys.stderr,
+        )
 
 
 @marks.command("list")

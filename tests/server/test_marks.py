@@ -124,7 +124,7 @@ def test_a_camera_takes_marks_as_it_runs_and_remembers_its_moments(serve, clip):
         for when in (time.time() - 999, time.time() + 999, float("nan")):
             with pytest.raises(InputError, match="last 120 s"):
                 client.mark_missed("door", OTHER, when)
-        with pytest.raises(InputError, match="Nobody was seen"):
+        with pytest.raises(InputError, match="no frame of that time"):
             client.mark_missed("door", OTHER, time.time() - 110)
 
 

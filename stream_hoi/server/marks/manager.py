@@ -83,7 +83,9 @@ class MarkManager:
                 f"A camera remembers only its last {PAST} s. For another time, mark a picture."
             )
         if (moment := camera.job.moment(max(now - when, 0))) is None:
-            raise InputError("Nobody was seen on that camera at that time. Give another time.")
+            raise InputError(
+                "That camera has no frame of that time with somebody in it. Give another time."
+            )
         # The camera's own wording is encoded already. Another can take seconds.
         watched = next((q for q in camera.queries if meaning(q) == meaning(query)), query)
         sample = moment.enrich(self._examine(moment.picture, watched, box))
