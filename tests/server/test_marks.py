@@ -109,11 +109,8 @@ def test_wrong_events_stop_for_good_and_leave_other_phrases_alone(serve, clip, t
 
 
 def test_a_camera_takes_marks_as_it_runs_and_remembers_its_moments(serve, clip):
-    with serve(cameras={"door": {"url": str(clip), "queries": [MARKED], "fps": 3}}) as (
-        _,
-        client,
-        _,
-    ):
+    door = {"url": str(clip), "queries": [MARKED], "fps": 3}
+    with serve(cameras={"door": door}) as (_, client, at):
         event = eventually(client.search)[0]
         first = client.mark_event(event.start_id, "right")
         second = client.mark_event(event.start_id, "wrong")
@@ -126,6 +123,8 @@ def test_a_camera_takes_marks_as_it_runs_and_remembers_its_moments(serve, clip):
                 client.mark_missed("door", OTHER, when)
         with pytest.raises(InputError, match="no frame of that time"):
             client.mark_missed("door", OTHER, time.time() - 110)
+        said = cli("marks", "missed", "door", OTHER, "--server", at.grpc).stderr
+        assert f"door looks for: {MARKED}" in said
 
 
 def test_marks_are_examined_again_by_a_new_model(serve, engine, tmp_path):
