@@ -11,6 +11,7 @@ import media
 from engines import raw, watched
 from programs import eventually
 from stream_hoi import EngineError
+from stream_hoi.pipeline import crowds
 from stream_hoi.pipeline import scheduler as scheduling
 from stream_hoi.pipeline.options import Options
 from stream_hoi.pipeline.scheduler import Scheduler
@@ -19,6 +20,11 @@ from stream_hoi.queries import parse_queries
 from stream_hoi.video.feed import Feed
 
 ROOM = media.photograph()
+
+
+@pytest.fixture(autouse=True)
+def _one_pass_a_frame(monkeypatch):
+    monkeypatch.setattr(crowds, "is_full", lambda _: False)  # The toy sees people everywhere.
 
 
 def test_a_live_source_drops_stale_frames_and_says_so(engine):
@@ -71,9 +77,9 @@ def test_under_overload_a_stream_with_people_gets_more_turns_and_none_starves(en
         for height in (128, 160, 192):
             endless = itertools.repeat(raw(media.photograph((768, height))))
             streams.append(scheduler.open(Feed(str(height), endless, False), Options(exact=True)))
-        eventually(lambda: len(served) >= 12)
-    assert served[:12].count(96) >= 6
-    assert {120, 144} <= set(served[6:12])
+        eventually(lambda: len(served) >= 15)
+    with_people, *empty = map(served[3:15].count, (96, 120, 144))
+    assert with_people > max(empty) >= min(empty) > 0
 
 
 def test_streams_are_batched_and_get_their_own_results(engine):

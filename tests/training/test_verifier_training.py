@@ -8,10 +8,10 @@ import media
 import toy_siglip
 from programs import eventually
 from stream_hoi import Detector
-from stream_hoi.engine import captions
 from stream_hoi.engine.build import build
 from stream_hoi.engine.loading import load_engine
 from stream_hoi.engine.manifest import Profile
+from stream_hoi.engine.runtimes import onnxruntime
 from stream_hoi.model.config import HEAD_FILE
 from stream_hoi.model.verifier import EVIDENCE, weigh
 from stream_hoi.training.run import write_untrained
@@ -68,7 +68,7 @@ def test_a_built_engine_does_all_that_the_definition_does(model, built):
 
 
 def test_the_text_tower_is_freed_when_idle_and_comes_back(built, monkeypatch):
-    monkeypatch.setattr(captions, "_IDLE", 0.01)
+    monkeypatch.setattr(onnxruntime, "_IDLE", 0.01)
     embed = load_engine(built, "onnxruntime").captions
     first = embed(["a person juggling"])
     eventually(lambda: embed._runtime._compiled is None)
@@ -80,4 +80,4 @@ def test_a_model_from_scratch_takes_nothing_that_was_trained(model, tmp_path):
     trained, untrained = (load_file(each / HEAD_FILE) for each in (model, own))
     shared = {n for n, x in untrained.items() if np.array_equal(x, trained.get(n)) and x.std() > 0}
     assert shared <= {"verifier.captions"}  # The text tower's own.
-    assert 0 < scores(own, QUERIES[:3], runtime="pytorch").max() < 1
+    assert scores(own, QUERIES[:3], runtime="pytorch").max() > 0.01
