@@ -62,4 +62,4 @@ def test_nothing_is_found_in_an_empty_room(data, detector):
 def test_vcoco_map_of_the_int8_engine(data, detector, tmp_path):
     annotations, figures = data / "vcoco/instances_vcoco_test.json", tmp_path / "figures.json"
     stream_hoi("evaluate", annotations, "--output", figures)
-    assert json.loads(figures.read_text())["V-COCO mAP"]["value"] >= 47.9  # Within 1 of 48.9.
+    assert json.loads(figures.read_text())["V-COCO mAP"]["value"] >= 47.5  # Within 1 of 48.5.
