@@ -21,7 +21,8 @@ if not source.exists():
 
 with tempfile.TemporaryDirectory() as folder:
     command = [Path(sys.executable).with_name("stream-hoi"), "detect", source, "--query", query]
-    options = ["--render", rendered := Path(folder, "out.mp4")]
+    # The score is near the default threshold, and INT8 rounds differently on each processor.
+    options = ["--render", rendered := Path(folder, "out.mp4"), "--threshold", "0.25"]
     lines = subprocess.run(command + options, stdout=subprocess.PIPE, check=True).stdout
     found = [each for line in lines.splitlines() for each in json.loads(line)[kind]]
     if not found or not rendered.stat().st_size:

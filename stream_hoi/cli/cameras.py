@@ -1,11 +1,11 @@
 """`stream-hoi cameras`: the cameras of a running server."""
 
-import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from stream_hoi.cli import common
+from stream_hoi.cli.zones import zone_corners
 from stream_hoi.errors import InputError
 
 if TYPE_CHECKING:
@@ -178,14 +178,8 @@ def _asked(
         rule["zone"] = None
     elif zone in zones:
         rule["zone"] = zone
-    elif zone and "," in zone:
-        rule["zone"] = _UNNAMED
-        zones[_UNNAMED] = [point.split(",") for point in re.sub(r"\s*,\s*", ",", zone).split()]
     elif zone:
-        raise InputError(
-            f"The camera has no zone named {zone!r}. Give one of its own, or corners such as "
-            "'0,0.5 1,0.5 1,1 0,1'."
-        )
+        rule["zone"], zones[_UNNAMED] = _UNNAMED, zone_corners(zone, zones)
     before = {(each["query"], each["action"]): each for each in kept["queries"]}
     queries = [before.get((each.get("query"), each.get("action")), each) | rule for each in asked]
     if all(each.get("zone") != _UNNAMED for each in queries):

@@ -1,9 +1,9 @@
 """The rules of one `detect` command: a server's camera's, and the options that override them."""
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from stream_hoi.cli.zones import zone_corners
 from stream_hoi.errors import InputError
 from stream_hoi.files import data_folder
 from stream_hoi.pipeline.options import MIN_DURATION, Options, Rule
@@ -70,7 +70,7 @@ def with_rules(
     settings = (camera or CameraSettings()).model_dump()
     override: dict[str, object] = {}
     if zone is not None:
-        settings["zones"] |= {_GIVEN_ZONE: _corners(zone, settings["zones"])}
+        settings["zones"] |= {_GIVEN_ZONE: zone_corners(zone, settings["zones"])}
         override["zone"] = _GIVEN_ZONE
     if min_duration is not None:
         if not 0 <= min_duration <= 86_400:
@@ -88,19 +88,3 @@ def with_rules(
         options = replace(given, fps=options.fps, threshold=options.threshold, rules=rules)
     duration = MIN_DURATION if min_duration is None else min_duration
     return replace(options, usual_rule=Rule(None, duration, checked.zones.get(_GIVEN_ZONE, ())))
-
-
-def _corners(zone: str, zones: dict[str, object]) -> object:
-    if zone in zones:
-        return zones[zone]
-    try:
-        points = [point.split(",") for point in re.sub(r"\s*,\s*", ",", zone).split()]
-        corners = [(float(x), float(y)) for x, y in points]
-    except ValueError:
-        named = f", or one of the camera's zones: {', '.join(zones)}" if zones else ""
-        raise InputError(
-            f"Cannot read the zone {zone!r}. Give corners such as '0,0.5 1,0.5 1,1 0,1'{named}."
-        ) from None
-    if not all(0 <= value <= 1 for corner in corners for value in corner):
-        raise InputError(f"--zone takes fractions of the frame from 0 to 1, not {zone!r}.")
-    return corners
