@@ -14,6 +14,7 @@ from stream_hoi.pipeline.readings import Reading
 from stream_hoi.pipeline.recorder import Recorder, Recording
 from stream_hoi.pipeline.samples import Observation
 from stream_hoi.pipeline.setup import StreamSetup
+from stream_hoi.pipeline.stages.base import FrameState
 from stream_hoi.results import Clip, FrameResult, Sighting
 from stream_hoi.video.frame import Frame
 from stream_hoi.video.source import Source
@@ -180,22 +181,19 @@ class Stream:
         try:
             if job.error:
                 raise job.error
-            frame, result = job.state.frame, self._postprocessor.process(job.state)
+            self._pass_on(job.state)
         except Exception as error:
             self._end(error)
-            return
+
+    def _pass_on(self, state: FrameState) -> None:
+        frame, result = state.frame, self._postprocessor.process(state)
         delay = round(monotonic() - frame.arrived, 4) if self.source.live else 0.0
         dropped = self._frames.dropped + self._undecoded
         result = replace(result, dropped=dropped, damaged=self._damaged, delay=delay)
         self._stride = frame.index - self._last.frame.index if self._last else 0
         runs = self._postprocessor.runs() if self._recorder else {}
-        self._last = AnalysedFrame(
-            frame,
-            result,
-            runs,
-            self._postprocessor.sightings,
-            observation=Observation.of(job.state),
-        )
+        sightings, observation = self._postprocessor.sightings, Observation.of(state)
+        self._last = AnalysedFrame(frame, result, runs, sightings, observation=observation)
         self._results.put(self._last)
 
     def _end(self, error: BaseException | None) -> None:

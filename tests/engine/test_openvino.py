@@ -1,6 +1,8 @@
 """OpenVINO's compilations and devices. Only the CPU is here, which `AUTO` also picks."""
 
 import gc
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -25,6 +27,22 @@ def compiled(monkeypatch):
 
     monkeypatch.setattr(ov.Core, "compile_model", compile_model)
     return calls
+
+
+def test_threads_that_begin_at_once_do_not_deadlock():
+    """Only a fresh process shows it. Each inference makes this call."""
+    program = """
+import threading
+from stream_hoi.engine.runtimes.openvino import ov
+
+together = threading.Barrier(4)
+def begin():
+    together.wait()
+    ov.Type.f32.to_dtype()
+for _ in range(4):
+    threading.Thread(target=begin).start()
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=120).returncode == 0
 
 
 def test_one_compilation_is_kept_and_passing_streams_cause_no_more(compiled):

@@ -27,6 +27,9 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 import openvino as ov  # noqa: E402
 
+# Its first call gives up the GIL while it holds a C++ lock, so two first runs at once deadlock.
+ov.Type.f32.to_dtype()
+
 _PRECISION = "INFERENCE_PRECISION_HINT"
 _AUTO = "AUTO"
 _SHAPES_KEPT = 1024
