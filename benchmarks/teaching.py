@@ -35,14 +35,8 @@ class Bench:
 
     def drivers(self) -> Rows:
         model, began = self._taught("field/drivers"), time.monotonic()
-        _run(
-            "train",
-            "--data",
-            self.data / "field/drivers/train.csv",
-            "--output",
-            model,
-            "--overwrite",
-        )
+        table = self.data / "field/drivers/train.csv"
+        _run("train", "--data", table, "--output", model, "--overwrite")
         trained = time.monotonic()
         _run("detect", next((self.data / "field/drivers/test").iterdir()), "--engine", model)
         seconds = f"{trained - began:.1f}, {time.monotonic() - trained:.1f}"
@@ -79,16 +73,18 @@ class Bench:
             yield f"Shelf, clips right, {title}", f"{right} of {len(labels)}"
 
     def clips(self) -> Rows:
-        """Top-1 among all classes, by each one's mean over the frames of its best score."""
+        """Top-1 among all classes, by each one's mean over the frames of its best score.
+
+        The default model was trained on these clips, so this one is made from scratch.
+        """
         with (self.data / "clips/test.csv").open() as table:
             labels = {Path(row["file"]).name: row for row in csv.DictReader(table)}
         for title, window in (("with the window", True), ("without it", False)):
-            model = self._taught("clips", window=window)
+            model = self._taught("clips", "--from-scratch", window=window)
             classes = json.loads((model / "model.json").read_text())["vocabulary"]
-            classes = classes[: len({(row["verb"], row["object"]) for row in labels.values()})]
             sums: dict[str, dict] = defaultdict(lambda: defaultdict(float))
             how = "--threshold=0", *(f"--query={phrase}" for phrase in classes)
-            for result in _detect(self.data / "clips/test", model, 4, *how):
+            for result in _detect(self.data / "clips/test", model, 3, *how):
                 found = sorted((*result["interactions"], *result["actions"]), key=_score)
                 for name, score in {_class_of(each): each["score"] for each in found}.items():
                     sums[Path(result["source"]).name][name] += score
@@ -103,21 +99,14 @@ class Bench:
         for fps in RATES:
             yield f"at {fps} fps", self._taught(name), fps
 
-    def _taught(self, name: str, *, window: bool = True) -> Path:
+    def _taught(self, name: str, *options: str, window: bool = True) -> Path:
         model = self.models / f"{Path(name).name}{'' if window else '-no-window'}"
         if not model.exists():
             (recipe := self.models / "recipe.toml").write_text(
                 f"design.context = {json.dumps(window)}"
             )
-            _run(
-                "train",
-                "--data",
-                self.data / name / "train.csv",
-                "--output",
-                model,
-                "--recipe",
-                recipe,
-            )
+            table = self.data / name / "train.csv"
+            _run("train", "--data", table, "--output", model, "--recipe", recipe, *options)
         return model
 
     def _labels(self, name: str) -> dict[Path, str]:

@@ -44,6 +44,7 @@ def untrained_model(like: ModelConfig, examples: Sequence[Example]) -> Model:
     with step("Making a model from the pretrained weights alone"):
         frozen, sizes = _frozen(like, frames), Sizes()
         design = like.design.model_copy(update={"novelty_bias": 0.0})
+        torch.manual_seed(0)  # So that a second run finds the engine and features of the first.
         head = frozen.new_head(design, sizes)
         assert isinstance(head, ServedHead)
         for weight in (*head.layout.query[-1].parameters(), *head.layout.pair[-1].parameters()):

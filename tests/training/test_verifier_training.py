@@ -12,7 +12,7 @@ from stream_hoi.engine.build import build
 from stream_hoi.engine.loading import load_engine
 from stream_hoi.engine.manifest import Profile
 from stream_hoi.engine.runtimes import onnxruntime
-from stream_hoi.model.config import HEAD_FILE
+from stream_hoi.model.config import HEAD_FILE, model_fingerprint
 from stream_hoi.model.verifier import EVIDENCE, weigh
 from stream_hoi.training.run import write_untrained
 from stream_hoi.training.tasks.verifier.fitting import TrainingSet, cross_validate, fit
@@ -81,3 +81,5 @@ def test_a_model_from_scratch_takes_nothing_that_was_trained(model, tmp_path):
     shared = {n for n, x in untrained.items() if np.array_equal(x, trained.get(n)) and x.std() > 0}
     assert shared <= {"verifier.captions"}  # The text tower's own.
     assert scores(own, QUERIES[:3], runtime="pytorch").max() > 0.01
+    write_untrained(again := tmp_path / "again", model, overwrite=False)
+    assert model_fingerprint(again) == model_fingerprint(own)
