@@ -35,6 +35,11 @@ class Engine:
         """How many streams it takes to keep it busy."""
         return self.lanes * self.manifest.profile.max_batch
 
+    @property
+    def live_concurrency(self) -> int:
+        """How many live streams with people it should work on at once."""
+        return self.runtimes[DETECTOR.name].live_lanes * self.manifest.profile.max_batch
+
     def run(self, graph: Graph[Request, Answer], requests: Sequence[Request]) -> list[Answer]:
         """Answer any number of requests, in batches as large as the engine was built for."""
         runtime, size = self.runtimes[graph.name], self.manifest.profile.max_batch

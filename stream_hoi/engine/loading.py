@@ -1,8 +1,10 @@
 """From what a user names, or nothing, to a running engine."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ from stream_hoi.engine.cache import cached_engine
 from stream_hoi.engine.captions import CAPTION_GRAPH, CaptionEncoder, open_words
 from stream_hoi.engine.encoder import QUERY_GRAPH, EncodedQueries, QueryEncoder
 from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.graphs import DETECTOR, DetectorRequest
+from stream_hoi.engine.graphs import CROPS, DETECTOR, DetectorRequest
 from stream_hoi.engine.manifest import (
     CAPTION_TOKENIZER_FILE,
     CAPTION_WORDS_FILE,
@@ -127,7 +129,9 @@ def _load_file(path: Path, runtime: str | None, device: str) -> Engine:
         runtime = runtime or (able[0] if len(able) == 1 else _fastest(path, manifest, known))
         runtimes, text_runtime = _open_graphs(path, manifest, runtime, device)
         verifier, captions = _open_verifier(path, manifest)
-        runtimes[DETECTOR.name].compile()
+        with ThreadPoolExecutor() as pool:
+            needed = (runtimes[name] for name in runtimes.keys() & {DETECTOR.name, CROPS.name})
+            list(pool.map(methodcaller("compile"), needed))
         tokenizer = (companion(path) / TOKENIZER_FILE).read_text("utf-8")
     except (RuntimeError, OSError, SafetensorError) as error:
         cause = str(error).strip().rpartition("\n")[2]

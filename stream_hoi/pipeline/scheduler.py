@@ -23,7 +23,8 @@ class Scheduler:
     """Worker threads that batch whichever streams have a frame, the longest waiting first.
 
     It never waits to fill a batch. Under load, frames gather while the engine is busy. Streams
-    with people then get equal turns, and the empty ones about half as many, but never none.
+    with people then get equal turns. An empty one goes before them while its frames are idle, which
+    costs next to nothing, and after them when it has needed the detector. None starves.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -33,6 +34,8 @@ class Scheduler:
         self._waiting: dict[Stream, int] = {}
         """Each with its place in line."""
         self._places = count()
+        self._hurried: set[Stream] = set()
+        """The live ones with people that workers have now."""
         self._setting_up = threading.Lock()
         self._changed = threading.Condition()
         self._closed = False
@@ -133,24 +136,35 @@ class Scheduler:
         batch: Setups = {}
         with self._changed:
             self._changed.wait_for(
-                lambda: self._closed or any(s.ready for s in self._waiting), _TICK
+                lambda: self._closed or any(map(self._may_run, self._waiting)), _TICK
             )
-            ready = [stream for stream in self._waiting if stream.ready]
-            for stream in sorted(ready, key=self._waiting.__getitem__):
-                if _fits(setup := stream.setup, list(batch.values())):
+            for stream in sorted(self._waiting, key=self._waiting.__getitem__):
+                if self._may_run(stream) and _fits(setup := stream.setup, list(batch.values())):
                     batch[stream] = setup
                     del self._waiting[stream]
+                    if _is_hurried(stream):
+                        self._hurried.add(stream)
         return batch
+
+    def _may_run(self, stream: Stream) -> bool:
+        """A live stream loses nothing by waiting, since its newest frame replaces the last."""
+        has_room = len(self._hurried) < self.engine.live_concurrency
+        return stream.ready and (has_room or not _is_hurried(stream))
 
     def _give_back(self, streams: list[Stream]) -> None:
         with self._changed:
+            self._hurried.difference_update(streams)
             for stream in streams:
                 if stream.done:
                     self._streams.discard(stream)
                 else:
-                    lap = 0 if stream.has_people else len(self._streams)
-                    self._waiting[stream] = next(self._places) + lap
+                    laps = 0 if stream.has_people else -1 if stream.is_idle else 1
+                    self._waiting[stream] = next(self._places) + laps * len(self._streams)
             self._changed.notify_all()
+
+
+def _is_hurried(stream: Stream) -> bool:
+    return stream.source.live and stream.has_people
 
 
 def _fits(setup: StreamSetup, others: list[StreamSetup]) -> bool:

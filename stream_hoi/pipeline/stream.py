@@ -66,6 +66,8 @@ class Stream:
         self.source = source
         self.setup = setup
         """Applies from the next frame analysed. Events about a query that is gone are ended."""
+        self.is_idle = False
+        """Whether the motion gate held back the last frame."""
         self._wake = wake
         self._recorder = recording and Recorder(source.name, recording, source.live)
         self._stages, self._postprocessor = (
@@ -77,7 +79,7 @@ class Stream:
             capacity, lossy=source.live, on_change=wake
         )
         self._results: Channel[AnalysedFrame] = Channel(_RESULTS_AHEAD, on_change=wake)
-        self._stride = self._undecoded = self._damaged = 0
+        self._stride = self._undecoded = self._damaged = self._dropped = 0
         self._lost_at: float | None = None
         self._last: AnalysedFrame | None = None
         threading.Thread(target=self._decode, name="decode", daemon=True).start()
@@ -170,7 +172,10 @@ class Stream:
         try:
             if waiting := self._frames.get():
                 frame, self._damaged = waiting
-                return self._stages.job(frame, setup)
+                job = self._stages.job(frame, setup)
+                before, self._dropped = self._dropped, self._frames.dropped
+                job.state.is_behind = self._dropped > before
+                return job
             self._end(None)
         except Exception as error:
             self._end(error)
@@ -187,6 +192,7 @@ class Stream:
 
     def _pass_on(self, state: FrameState) -> None:
         frame, result = state.frame, self._postprocessor.process(state)
+        self.is_idle = state.is_idle
         delay = round(monotonic() - frame.arrived, 4) if self.source.live else 0.0
         dropped = self._frames.dropped + self._undecoded
         result = replace(result, dropped=dropped, damaged=self._damaged, delay=delay)

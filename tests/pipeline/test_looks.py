@@ -18,7 +18,7 @@ MANIFEST = Manifest(config=ModelConfig.of(DEFAULT_MODEL), profile=CPU, entry_wid
 ROOM = media.photograph((320, 180))
 
 
-def looks(pictures, people, fps, exact=False, close_ups=False):
+def looks(pictures, people, fps, exact=False, close_ups=False, is_behind=False):
     """For each track the times of its looks, and the last frame's state."""
     stage, times = LookStage(MANIFEST), {track: [] for track in range(people)}
     setup = SimpleNamespace(
@@ -29,7 +29,7 @@ def looks(pictures, people, fps, exact=False, close_ups=False):
         options=Options(exact=exact),
     )
     for index, picture in enumerate(pictures):
-        state = FrameState(frame(picture, index, index / fps), setup, None)
+        state = FrameState(frame(picture, index, index / fps), setup, None, is_behind)
         boxes = (np.array([20 * n, 10, 20 * n + 60, 170], np.float32) for n in times)
         state.people = [Actor(None, n, box, 0.9, n) for n, box in enumerate(boxes)]
         if crops := stage.requests(state):
@@ -59,6 +59,12 @@ def test_a_crowd_shares_the_stream_s_ration_fairly(fps):
 def test_everyone_in_a_large_crowd_keeps_two_looks():
     _, state = looks(flickering(41), 12, 4)
     assert [len(kept) for kept in state.looks.values()] == [KEPT] * 12
+
+
+def test_a_stream_that_is_behind_takes_one_look_a_frame_and_everyone_has_a_turn():
+    times, _ = looks(flickering(7), 3, 1, is_behind=True)
+    assert sorted(time for each in times.values() for time in each[1:]) == [1, 2, 3, 4, 5, 6]
+    assert min(map(len, times.values())) > 1
 
 
 def test_one_person_is_not_looked_at_in_every_frame():

@@ -11,6 +11,7 @@ import media
 from engines import raw, watched
 from programs import eventually
 from stream_hoi import EngineError
+from stream_hoi.engine.engine import Engine
 from stream_hoi.pipeline import crowds
 from stream_hoi.pipeline import scheduler as scheduling
 from stream_hoi.pipeline.options import Options
@@ -80,6 +81,47 @@ def test_under_overload_a_stream_with_people_gets_more_turns_and_none_starves(en
         eventually(lambda: len(served) >= 15)
     with_people, *empty = map(served[3:15].count, (96, 120, 144))
     assert with_people > max(empty) >= min(empty) > 0
+
+
+def test_under_overload_idle_streams_go_first_and_starve_nobody(engine, monkeypatch):
+    def note(inputs):
+        eventually(lambda: len(streams) == 3 and all(stream.has_frame for stream in streams))
+        served.append(inputs["patches"].shape[1])
+
+    served, streams = [], []
+    monkeypatch.setattr(Stream, "has_people", property(lambda s: s.source.name != "128"))
+    monkeypatch.setattr(Stream, "is_idle", property(lambda _: True, lambda *_: None), raising=False)
+    with closing(Scheduler(watched(engine, note))) as scheduler:
+        for height in (128, 160, 192):
+            endless = itertools.repeat(raw(media.photograph((768, height))))
+            streams.append(scheduler.open(Feed(str(height), endless, False), Options(exact=True)))
+        eventually(lambda: len(served) >= 15)
+    idle, *with_people = map(served[3:15].count, (96, 120, 144))
+    assert idle > max(with_people) >= min(with_people) > 0
+
+
+def test_live_streams_with_people_leave_a_lane_to_the_others(engine, monkeypatch):
+    def hold(inputs):
+        served.append(inputs["patches"].shape[1])
+        if served[-1] != 144:
+            release.wait(60)
+
+    def feed(height, live):
+        return Feed(str(height), [raw(media.photograph((768, height)))], live)
+
+    served, release, two_lanes = [], threading.Event(), watched(engine, hold)
+    monkeypatch.setattr(Engine, "lanes", 2)
+    monkeypatch.setattr(Engine, "live_concurrency", 1)
+    monkeypatch.setattr(Stream, "has_people", True)
+    with closing(Scheduler(two_lanes)) as scheduler:
+        first = scheduler.open(feed(128, True), Options())
+        eventually(lambda: served)
+        second = scheduler.open(feed(160, True), Options())
+        eventually(lambda: second.has_frame)
+        assert list(scheduler.open(feed(192, False), Options()))
+        assert served == [96, 144]
+        release.set()
+        assert all(map(list, (first, second)))
 
 
 def test_streams_are_batched_and_get_their_own_results(engine):

@@ -27,6 +27,11 @@ class Runtime(ABC):
     lanes = 1
     """How many batches it can usefully be given at once."""
 
+    @property
+    def live_lanes(self) -> int:
+        """The same when each batch's delay matters more than their total time."""
+        return self.lanes
+
     @abstractmethod
     def __call__(self, inputs: Mapping[str, NDArray], outputs: Sequence[str]) -> Tensors:
         """Run the graph, and return the outputs of these names."""

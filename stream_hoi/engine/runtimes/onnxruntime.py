@@ -36,6 +36,11 @@ class OnnxRuntime(Runtime):
         return dict(zip(outputs, self._session().run(list(outputs), dict(inputs)), strict=True))
 
     @property
+    def live_lanes(self) -> int:
+        """Half as many runs each get twice the threads, and end in little over half the time."""
+        return max(1, self.lanes // 2)
+
+    @property
     def output_names(self) -> tuple[str, ...]:
         return tuple(output.name for output in self._session().get_outputs())
 

@@ -65,6 +65,8 @@ class FrameState:
     frame: Frame
     setup: StreamSetup
     trackers: Trackers
+    is_behind: bool = False
+    """A live frame has been dropped since the last one, for lack of time."""
     is_idle: bool = False
     """Nobody is in view and nothing calls for a pass, so the last detections stand."""
     detections: Detections = field(init=False)

@@ -76,7 +76,9 @@ class LookStage(Stage[NDArray[np.uint8], Floats]):
         else:
             rate = max(RATE, CROWD_RATE * len(waiting))
             self._saved = min(BURST * rate / RATE, self._saved + rate * (frame.time - self._time))
-            self._chosen = due[: int(self._saved + 1e-6)]
+            # A late frame that spent all it had earned by being late would make the next later.
+            most = 1 if state.is_behind else len(due)
+            self._chosen = due[: min(most, int(self._saved + 1e-6))]
             self._saved -= len(self._chosen)
         self._time = frame.time
         self._publish(state)
