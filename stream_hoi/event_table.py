@@ -2,8 +2,10 @@
 
 import csv
 import re
-from dataclasses import astuple, dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 
 # Where a cell may begin: some spreadsheets split at semicolons or tabs, whatever the quotes say.
@@ -43,8 +45,8 @@ class EventTable:
         self._writer.writerow(column.name for column in fields(EventRow))
         self._file.flush()
 
-    def add(self, row: EventRow) -> None:
-        self._writer.writerow(map(cell, astuple(row)))
+    def add(self, rows: Iterable[EventRow]) -> None:
+        self._writer.writerows(map(cell, vars(row).values()) for row in rows)
         self._file.flush()
 
     def close(self) -> None:
@@ -54,9 +56,14 @@ class EventTable:
 def cell(value: object) -> object:
     """A value as a spreadsheet shows it, and never runs it."""
     if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M:%S}"
+        return value.isoformat(" ", "seconds")
     if isinstance(value, float):
         return round(value, 4)
     if isinstance(value, str):
-        return _FORMULA.sub("'", value)
+        return _as_text(value)
     return value
+
+
+@lru_cache(maxsize=1024)
+def _as_text(value: str) -> str:
+    return _FORMULA.sub("'", value)

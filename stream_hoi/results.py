@@ -210,7 +210,7 @@ class LoggedEvent:
         return None if self.ended is None else round(self.ended - self.started, 3)
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(vars(self))
 
 
 Verdict = Literal["right", "wrong", "missed"]
@@ -272,4 +272,4 @@ class FrameResult:
         return replace(nothing, events=ends, closing=True)
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(self, default=vars)

@@ -9,8 +9,7 @@ from stream_hoi.event_table import EventRow, EventTable
 
 def written(path, *rows):
     with closing(EventTable(path)) as table:
-        for row in rows:
-            table.add(row)
+        table.add(rows)
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 

@@ -117,7 +117,7 @@ class DetectionRun:
     def _write_row(self, row: EventRow) -> None:
         with self._writing:
             if self._table:
-                self._table.add(row)
+                self._table.add([row])
 
     def _open(self, output: Path) -> None:
         output.parent.mkdir(parents=True, exist_ok=True)

@@ -156,13 +156,15 @@ def _write_table(
     snapshots: dict[int, str],
     verdicts: dict[int, str],
 ) -> None:
+    def row(event: LoggedEvent) -> EventRow:
+        number, start = event.start_id, datetime.fromtimestamp(event.started)
+        end = None if event.ended is None else datetime.fromtimestamp(event.ended)
+        facts = event.camera, event.query, start, end, event.duration, event.score, event.track
+        kept = (each.get(number, "") for each in (clips, snapshots, verdicts))
+        return EventRow(*facts, number, *kept)
+
     with closing(EventTable(file)) as table:
-        for event in found:
-            number, start = event.start_id, datetime.fromtimestamp(event.started)
-            end = None if event.ended is None else datetime.fromtimestamp(event.ended)
-            facts = event.camera, event.query, start, end, event.duration, event.score, event.track
-            kept = (each.get(number, "") for each in (clips, snapshots, verdicts))
-            table.add(EventRow(*facts, number, *kept))
+        table.add(map(row, found))
 
 
 def _line(event: LoggedEvent) -> str:
