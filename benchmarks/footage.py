@@ -18,6 +18,15 @@ def panning(video: Path) -> Iterator[np.ndarray]:
         yield picture[top : top + 720, left : left + 1280]
 
 
+def crowd(video: Path, rows: int, columns: int) -> Iterator[np.ndarray]:
+    """The middle of each frame, that many times over in 720p."""
+    width, height = 1280 // columns // 2 * 2, 720 // rows
+    for frame in open_source(video):
+        picture = frame.rgb((max(width, 16 * height // 9), height))
+        left = (picture.shape[1] - width) // 2
+        yield np.tile(picture[:, left : left + width], (rows, columns, 1))
+
+
 def encode(pictures: Iterable[np.ndarray], file: Path, rate: int = 24) -> Path:
     with av.open(file, "w") as muxer:
         stream = muxer.add_stream("libx264", rate, {"preset": "veryfast"})

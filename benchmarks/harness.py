@@ -16,12 +16,15 @@ from stream_hoi import Client
 
 T = TypeVar("T")
 COMMAND = [sys.executable, "-m", "stream_hoi"]
+_ADDRESSES = re.compile(r"(?=.*Listening on (\S+))(?=.*The page is at (\S+))", re.DOTALL)
 
 
 @dataclass(frozen=True)
 class Server:
     client: Client
     pid: int
+    address: str
+    page: str
 
 
 def megabytes(pid: int) -> float:
@@ -37,14 +40,12 @@ def serving(*arguments: object) -> Iterator[Server]:
             [*COMMAND, "serve", "--port=0", *map(str, arguments)], stderr=log
         )
         try:
-            while not (
-                found := re.search(r"Listening on (\S+)", said := Path(log.name).read_text())
-            ):
+            while not (found := _ADDRESSES.match(said := Path(log.name).read_text())):
                 if process.poll() is not None:
                     sys.exit(said)
                 time.sleep(0.1)
             with Client(found[1]) as client:
-                yield Server(client, process.pid)
+                yield Server(client, process.pid, *found.groups())
         finally:
             process.terminate()
             process.wait()
@@ -69,3 +70,10 @@ def drained(results: Iterable[T]) -> tuple[list[T], float]:
     began = time.perf_counter()
     every = list(results)
     return every, (time.perf_counter() - began) / len(every)
+
+
+def show(unit: str, columns: dict[str, dict[str, float]]) -> None:
+    print(f"| {unit} for |", " | ".join(columns), "|\n|---|" + "--:|" * len(columns))
+    for name in next(iter(columns.values())):
+        print(f"| {name} |", " | ".join(f"{column[name]:,.0f}" for column in columns.values()), "|")
+    print(flush=True)

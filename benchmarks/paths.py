@@ -15,11 +15,11 @@ from pathlib import Path
 import av
 import cv2
 
-from harness import command, drained, serving
+from harness import command, drained, serving, show
 from stream_hoi import Coded, Detector
 from stream_hoi.video.source import open_source
 
-FRAMES = 40
+FRAMES = 16
 
 
 def h264_packets(video: Path) -> list[Coded]:
@@ -40,11 +40,11 @@ def milliseconds(video: Path, scratch: Path) -> dict[str, float]:
     seconds["`--render`, added to a frame"] = (rendered - plain) / len(list(open_source(video)))
 
     with Detector() as detector:
-        drained(detector.detect(pictures[:8]))
+        drained(detector.detect(pictures[:4]))
         seconds["Python API, a file's frame"] = drained(islice(detector.detect(video), FRAMES))[1]
         seconds["Python API, an array"] = drained(detector.detect(pictures))[1]
     with serving() as server:
-        drained(server.client.detect(pictures[:8]))
+        drained(server.client.detect(pictures[:4]))
         forms = {
             "container bytes": video,
             "H.264 packets": h264_packets(video),
@@ -59,7 +59,7 @@ def milliseconds(video: Path, scratch: Path) -> dict[str, float]:
 
 
 def teaching(table: Path, each: int, scratch: Path) -> dict[str, float]:
-    """Seconds for that many clips of each of four classes, beginning with an empty cache."""
+    """Seconds for that many clips of each of four classes, beginning with no features cached."""
     with table.open() as file:
         rows = [row for row in csv.DictReader(file) if row["object"]]
     by_class = [list(own) for _, own in groupby(rows, itemgetter("verb", "object"))]
@@ -71,27 +71,20 @@ def teaching(table: Path, each: int, scratch: Path) -> dict[str, float]:
     def seconds(*arguments: object) -> float:
         return command(*arguments, STREAM_HOI_CACHE=str(scratch / "cache"))[0]
 
-    model, engine = scratch / "model", scratch / "model.xml"
+    seconds("detect", table.resolve().parent / chosen[0]["file"], "--fps=1")  # Builds the engine.
+    model = scratch / "model"
     training = "train", "--data", labels, "--output", model, "--overwrite"
     return {
-        "Training, with an empty cache": seconds(*training),
+        "Training": seconds(*training),
         "Training again, on cached features": seconds(*training),
-        "Building the engine": seconds("build", model, "--output", engine),
         "`evaluate --fps 4` on the same clips": seconds(
-            "evaluate", labels, "--engine", engine, "--fps=4"
+            "evaluate", labels, "--engine", model, "--fps=4"
         ),
     }
-
-
-def show(unit: str, columns: dict[str, dict[str, float]]) -> None:
-    print(f"| {unit} for |", " | ".join(columns), "|\n|---|" + "--:|" * len(columns))
-    for name in next(iter(columns.values())):
-        print(f"| {name} |", " | ".join(f"{column[name]:,.0f}" for column in columns.values()), "|")
-    print(flush=True)
 
 
 if __name__ == "__main__":
     *videos, table = map(Path, sys.argv[1:])
     with tempfile.TemporaryDirectory() as folder:
         show("Milliseconds", {video.name: milliseconds(video, Path(folder)) for video in videos})
-        show("Seconds", {f"{4 * n} clips": teaching(table, n, Path(folder)) for n in (3, 20)})
+        show("Seconds", {f"{4 * n} clips": teaching(table, n, Path(folder)) for n in (2, 8)})

@@ -1,4 +1,5 @@
 """Runs a server while its cameras stall, die and return and its broker restarts.
+Meanwhile events are marked and their clips played.
 
     PYTHONPATH=tests python benchmarks/soak.py [MINUTES]
 
@@ -12,22 +13,24 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from io import BytesIO
 from itertools import count, cycle, islice
 from pathlib import Path
 
+import av
 from paho.mqtt.client import CallbackAPIVersion
 from paho.mqtt.client import Client as MqttClient
 
 import harness
 import media
 from programs import Broker, RtspCamera, Server, WebServer, eventually, free_port
-from stream_hoi import Client, Coded, LoggedEvent
+from stream_hoi import Client, Coded, InputError, LoggedEvent
 from stream_hoi.pipeline.options import Options
 from stream_hoi.queries import parse_queries
 
-CAMERAS, PUSHED, FPS, THRESHOLD = 4, 2, 2, 0.05
-NORMAL_DELAY = 0.5
+CAMERAS, PUSHED, FPS, THRESHOLD = 4, 2, 1, 0.05
+NORMAL_DELAY = 1.0
 PICTURES = [*media.scene(40), *[media.photograph() * 0 + 90] * 40]  # An event every 8 seconds.
 
 
@@ -37,6 +40,7 @@ class Soak:
         self.ports, self.broker_port = [free_port() for _ in range(CAMERAS)], free_port()
         self.cameras = [self._camera(number) for number in range(CAMERAS)]
         self.broker = stack.enter_context(Broker(folder, self.broker_port))
+        self.marked, self.played = set[int](), set[int]()
         self.hook = stack.enter_context(WebServer())
         self.over_mqtt = self._listen()
         settings = f'[mqtt]\nhost = "127.0.0.1"\nport = {self.broker_port}\n'
@@ -104,6 +108,19 @@ class Soak:
         eventually(normal, 120)
         return time.monotonic() - began
 
+    def review(self) -> None:
+        """Fetch the clip of an event that has ended a while ago, and mark it right."""
+        until = time.time() - 15
+        ended = (e for e in self.client.search(until=until) if e.ended and e.ended < until)
+        if event := next(ended, None):
+            self.client.mark_event(event.start_id, "right")
+            self.marked.add(event.start_id)
+            with (
+                suppress(InputError),
+                av.open(BytesIO(self.client.clip(event.start_id).video)) as f,
+            ):
+                self.played.update([event.start_id] * (len(list(f.decode(video=0))) > 1))
+
     def run(self, minutes: float) -> None:
         until, watched = time.monotonic() + 60 * minutes, list[LoggedEvent]()
         jobs = [(self.push, (f"pushed {n}", until)) for n in range(PUSHED)]
@@ -118,9 +135,11 @@ class Soak:
                 break
             self.fault(turn)
             recoveries.append(self.recovery())
+            self.review()
             sizes.append(harness.megabytes(self.server.process.pid))
         for thread in threads[:PUSHED]:
             thread.join()
+        marks = len(self.client.marks())
         self.server.process.terminate()
         status = self.server.process.wait(30)
         time.sleep(3)
@@ -140,10 +159,11 @@ class Soak:
             f"{len(everything)} starts and ends. Starts with no end:",
             sum(e.start_id not in ends for e in watched),
         )
+        print(f"{len(self.marked)} marked, {marks} marks listed, {len(self.played)} clips played")
         for name, received in {"gRPC": ids, "webhook": posted, "MQTT": self.over_mqtt}.items():
             print(f"Missing from {name}: {len(everything - received)}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as programs:
-        Soak(Path(scratch), programs).run(float(sys.argv[1]) if sys.argv[1:] else 30)
+        Soak(Path(scratch), programs).run(float(sys.argv[1]) if sys.argv[1:] else 20)

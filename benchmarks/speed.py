@@ -8,12 +8,9 @@ idle machine.
 
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from functools import cached_property
-from itertools import cycle, islice, product, takewhile
+from itertools import islice, product
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -22,7 +19,7 @@ import torch
 
 import footage
 from baselines import BareBackbone, DoItYourself
-from harness import Server, command, drained, megabytes, serving
+from harness import command, drained, serving
 from stream_hoi import Detector, FrameResult, Interaction, Query
 from stream_hoi.boxes import pairwise_iou
 from stream_hoi.model.regions import default_nouns
@@ -30,7 +27,7 @@ from stream_hoi.queries import parse_vocabulary
 from stream_hoi.video.source import open_source
 
 CONFIDENT = 0.5
-LIVE_CAMERAS = 6
+PARTS = ("baselines", "exact", "cameras", "queries", "actions", "length")
 
 Rows = Iterator[tuple[str, str]]
 
@@ -98,26 +95,6 @@ class Bench:
         yield "Confident detections of `--exact` kept", f"{sum(detections)} of {len(detections)}"
         yield "Events of `--exact` kept", f"{sum(events)} of {len(events)}"
 
-    def live(self) -> Rows:
-        sizes = []
-        for count in (1, 2):
-            with self._cameras(count) as server:
-                watch(server, count, 20)
-                sizes.append(megabytes(server.pid))
-        with self._cameras(LIVE_CAMERAS) as server:
-            watch(server, LIVE_CAMERAS, 3)
-            seen, many = watch(server, LIVE_CAMERAS, seconds := 30), megabytes(server.pid)
-        delay = np.percentile([result.delay for results in seen for result in results], 95)
-        yield (
-            f"{LIVE_CAMERAS} live 720p cameras, the slowest",
-            f"{min(map(len, seen)) / seconds:.1f} frames a second",
-        )
-        yield "Their delay, 95th percentile", f"{1000 * delay:.0f} ms"
-        yield (
-            f"Memory with 1, 2 and {LIVE_CAMERAS} cameras",
-            f"{sizes[0]:.0f}, {sizes[1]:.0f} and {many:.0f} MB",
-        )
-
     def queries(self) -> Rows:
         verbs = "hold", "carry", "look at", "push"
         many = [Query(*pair) for pair in product(verbs, default_nouns()[3:])][:600]
@@ -150,21 +127,6 @@ class Bench:
             return drained(self.detector.detect(self.short, fps=4, **how))[1]
 
         return np.median([list(map(seconds, settings)) for _ in range(7)], axis=0)
-
-    def _cameras(self, count: int) -> AbstractContextManager[Server]:
-        videos = zip(range(count), cycle(self.hd))
-        return serving(*(f"--camera={number}={video}" for number, video in videos))
-
-
-def watch(server: Server, cameras: int, seconds: float) -> list[list[FrameResult]]:
-    end = time.monotonic() + seconds
-
-    def results(camera: int) -> list[FrameResult]:
-        coming = takewhile(lambda _: time.monotonic() < end, server.client.subscribe(str(camera)))
-        return [result for result in coming if not result.closing]
-
-    with ThreadPoolExecutor(cameras) as pool:
-        return list(pool.map(results, range(cameras)))
 
 
 def kept_detections(exact: Sequence[FrameResult], reused: Sequence[FrameResult]) -> list[bool]:
@@ -205,14 +167,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(Path(sys.argv[1]), Path(scratch))
         print("| Work | Result |\n|---|---|")
-        for part in sys.argv[2:] or [
-            "baselines",
-            "exact",
-            "cameras",
-            "live",
-            "queries",
-            "actions",
-            "length",
-        ]:
+        for part in sys.argv[2:] or PARTS:
             for title, result in getattr(bench, part)():
                 print(f"| {title} | {result} |", flush=True)
