@@ -13,6 +13,7 @@ from stream_hoi.errors import StreamHoiError
 from stream_hoi.queries import Query
 from stream_hoi.results import Explanation, FrameResult
 from stream_hoi.server.backends.base import Backend, Job, JobResult, Location, ResumePoint
+from stream_hoi.server.cameras.pace import Pace
 from stream_hoi.server.cameras.watchlist import Watchlist
 from stream_hoi.server.config import CameraSettings
 from stream_hoi.server.events.dispatcher import EventDispatcher
@@ -57,6 +58,7 @@ class Camera:
         self.explanations: tuple[Explanation, ...] = ()
         """Of its own queries and actions."""
         self.latest: JobResult | None = None
+        self.pace = Pace()
         self._location, self._backend, self._dispatcher = location, backend, dispatcher
         self._frames, self._highest_id, self._fault = 0, 0, ""
         self._subscribers: set[Channel[FrameResult]] = set()
@@ -78,10 +80,10 @@ class Camera:
     @property
     def health(self) -> CameraHealth:
         status, last, fault = self.job.status, self.latest and self.latest.result, self.fault
-        problem = " ".join(filter(None, [fault, self.watchlist.problem, self.notice]))
+        problems = fault or self.pace.problem, self.watchlist.problem, self.notice
         dropped, delay = (last.dropped, last.delay) if last else (0, 0.0)
         counts = self._frames, dropped, status.damaged, status.reconnects
-        return CameraHealth(not fault, problem, *counts, delay)
+        return CameraHealth(not fault, " ".join(filter(None, problems)), *counts, delay)
 
     @property
     def is_upload(self) -> bool:
@@ -166,6 +168,10 @@ class Camera:
     def _publish(self, job_result: JobResult) -> None:
         self._dispatcher.record(self, job_result, self.is_upload)
         self.latest, self._fault, result = job_result, "", job_result.result
+        known = self.pace.problem
+        self.pace.add(result)
+        if self.pace.problem and not known:
+            log.warning("%s: %s", self.name, self.pace.problem)
         self._frames += not result.closing
         self._highest_id = max([self._highest_id, *_ids(result)])
         for inbox in self._subscribers.copy() if job_result.is_news else ():

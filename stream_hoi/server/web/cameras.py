@@ -131,7 +131,7 @@ def _summary(camera: Camera) -> dict[str, Any]:
         "first_phrases": [query.text for query in queries[:_ON_A_CARD]],
         "meanings": {each.query: each.meaning for each in camera.explanations},
         "fault": camera.fault,
-        "notice": camera.notice,
+        "notice": f"{camera.pace.problem} {camera.notice}".strip(),
         "refused": len(camera.watchlist.refusals),
         **asdict(camera.health),
     }
