@@ -18,13 +18,13 @@ _UNNAMED = "zone"  # What the corners of --zone are stored as.
 _ANYWHERE = "none"
 
 DurationOption = Annotated[
-    float | None, Option(help="Seconds that the queries given here must last to be an event.")
+    float | None, Option(help="Seconds that the queries must last to be an event.")
 ]
 ZoneOption = Annotated[
     str | None,
     Option(
         metavar="'X,Y X,Y X,Y...'",
-        help="Where the queries given here apply: corners in fractions of the frame, the name "
+        help="Where the queries apply: corners in fractions of the frame, the name "
         "of one of the camera's zones, or none.",
     ),
 ]
@@ -87,7 +87,8 @@ def change(
 ) -> None:
     """Change what is given, and keep the rest.
 
-    Queries and actions replace all that it had. One that it had already keeps its rule.
+    Queries and actions replace all that it had. One that it had already keeps its rule. With
+    none, --zone and --min-duration apply to all that it has.
     """
     from stream_hoi import Client
     from stream_hoi.settings import shown
@@ -97,9 +98,10 @@ def change(
             raise InputError(f"No camera is named {shown(name)!r}. See 'stream-hoi cameras list'.")
         asked = _asked(query, action, min_duration, zone, kept)
         given = {"fps": fps, "threshold": threshold, "url": url} | asked
-        _show(
-            client.set_camera(name, **kept | {key: v for key, v in given.items() if v is not None})
-        )
+        changed = kept | {key: value for key, value in given.items() if value is not None}
+        _show(client.set_camera(name, **changed))
+    for text in sorted(_texts(kept) - _texts(changed)):
+        print(f"No longer watched: {text}")
 
 
 @cameras.command()
@@ -154,6 +156,10 @@ def _settings(client: "Client", name: str) -> dict[str, Any] | None:
     return next((read_settings(settings).model_dump() for settings in found), None)
 
 
+def _texts(settings: dict[str, Any]) -> set[str]:
+    return {each.get("query") or each["action"] for each in settings["queries"]}
+
+
 def _asked(
     query: list[str] | None,
     action: list[str] | None,
@@ -166,12 +172,13 @@ def _asked(
         *({"query": text} for text in query or ()),
         *({"action": text} for text in action or ()),
     ]
-    if not asked:
-        if zone or min_duration is not None:
-            raise InputError(
-                "--zone and --min-duration apply to the --query or --action given with them."
-            )
+    if not (asked or zone or min_duration is not None):
         return {}
+    if not (asked := asked or kept["queries"]):
+        raise InputError(
+            "The camera has no phrases of its own for --zone and --min-duration to apply to. "
+            "Give them with --query or --action."
+        )
     rule: dict[str, Any] = {} if min_duration is None else {"min_duration": min_duration}
     zones = dict(kept["zones"])
     if zone == _ANYWHERE and zone not in zones:
@@ -184,4 +191,6 @@ def _asked(
     queries = [before.get((each.get("query"), each.get("action")), each) | rule for each in asked]
     if all(each.get("zone") != _UNNAMED for each in queries):
         zones.pop(_UNNAMED, None)
-    return {"queries": queries, "zones": zones, "no_defaults": False}
+    return {"queries": queries, "zones": zones} | (
+        {"no_defaults": False} if query or action else {}
+    )

@@ -111,7 +111,10 @@ def test_commands_keep_named_zones_and_reset_a_camera(start):
         assert f"  {BIKE}, zone 0,0.5 1,0.5 1,1\n" in shown and "Zone porch: 0,0 1,0 1,1" in shown
         shown = cameras("change", "door", "-q", BIKE, "-q", CUP)
         assert f"  {BIKE}, zone 0,0.5 1,0.5 1,1\n" in shown and f"  {CUP}\n" in shown
-        assert f"  {BIKE}\n" in cameras("change", "door", "-q", BIKE, "--zone", "none")
+        shown = cameras("change", "door", "--zone", "porch")
+        assert f"  {BIKE}, zone porch\n" in shown and f"  {CUP}, zone porch\n" in shown
+        shown = cameras("change", "door", "-q", BIKE, "--zone", "none")
+        assert f"  {BIKE}\n" in shown and f"No longer watched: {CUP}\n" in shown
         assert f"  {CUP}, zone porch\n" in cameras("change", "door", "-q", CUP, "--zone", "porch")
     with start(BOX, zones={"porch": PORCH}) as app, on_ports(app) as at, Client(at.grpc) as client:
         assert watched(app) == [CUP]
