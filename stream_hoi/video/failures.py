@@ -23,11 +23,11 @@ def naming_errors(
     try:
         yield
     except (av.FFmpegError, InputError) as error:
-        cause = hls.failure if hls and hls.failure else _cause(error, url)
+        cause = hls.failure if hls and hls.failure else _cause(name, error, url)
         raise InputError(f"Cannot read {name}: {cause.rstrip('.')}.") from None
 
 
-def _cause(error: av.FFmpegError | InputError, url: Url | None) -> str:
+def _cause(name: str, error: av.FFmpegError | InputError, url: Url | None) -> str:
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, av.error.ExitError):
@@ -40,7 +40,10 @@ def _cause(error: av.FFmpegError | InputError, url: Url | None) -> str:
     if isinstance(error, av.error.InvalidDataError):
         if url and url.scheme in ("rtsp", "rtsps"):  # FFmpeg has one error for both.
             return "it sent nothing in time, or nothing that is RTSP video"
-        return "it is not a video or image, or is damaged"
+        cause = "it is not a video or image, or is damaged"
+        if name.startswith(("http:", "https:")):
+            return f"{cause}. An MP4 with its index at the end needs a server that sends ranges"
+        return cause
     if url and error.errno == errno.EIO and (problem := tls.certificate_problem(url)):
         return problem
     return str(error.strerror)

@@ -94,3 +94,9 @@ def test_a_jetson_is_not_sent_to_pip(monkeypatch):
     monkeypatch.setattr(plan.platform, "release", lambda: "5.15.148-tegra")
     with pytest.raises(EngineError, match="Use JetPack's"):
         plan.library()
+
+
+def test_a_missing_library_is_named_by_its_extra_which_brings_pytorch_too(monkeypatch):
+    monkeypatch.setattr(plan, "find_spec", lambda _: None)
+    with pytest.raises(EngineError, match=r"pip install .*\[tensorrt-rtx\]"):
+        plan.library(plan.RTX)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from stream_hoi.engine.manifest import MAX_BATCH_QUERIES, Manifest
 from stream_hoi.engine.runtimes import cuda
 from stream_hoi.errors import EngineError
+from stream_hoi.extras import install_line
 from stream_hoi.model.patches import MIN_ROWS
 from stream_hoi.model.taught import ENTRIES
 from stream_hoi.queries import MAX_QUERIES
@@ -36,8 +37,8 @@ def library(name: str | None = None) -> Any:
             "TensorRT is not installed for this Python, and pip has none for a Jetson. "
             "Use JetPack's, which docs/gpu.md describes, or run on the CPU."
         )
-    packages = " or ".join(f"'pip install {each.replace('_', '-')}'" for each in order)
-    raise EngineError(f"TensorRT is not installed. Run {packages}.")
+    line = install_line(order[0].replace("_", "-"))
+    raise EngineError(f"TensorRT is not installed. Install it with: {line}")
 
 
 def describe_library(name: str | None = None) -> str:
