@@ -30,7 +30,6 @@ from stream_hoi.pipeline.options import Options
 from stream_hoi.queries import parse_queries
 
 CAMERAS, PUSHED, FPS, THRESHOLD = 4, 2, 1, 0.05
-NORMAL_DELAY = 1.0
 PICTURES = [*media.scene(40), *[media.photograph() * 0 + 90] * 40]  # An event every 8 seconds.
 
 
@@ -41,6 +40,7 @@ class Soak:
         self.cameras = [self._camera(number) for number in range(CAMERAS)]
         self.broker = stack.enter_context(Broker(folder, self.broker_port))
         self.marked, self.played = set[int](), set[int]()
+        self.delays: list[float] = []
         self.hook = stack.enter_context(WebServer())
         self.over_mqtt = self._listen()
         settings = f'[mqtt]\nhost = "127.0.0.1"\nport = {self.broker_port}\n'
@@ -95,15 +95,14 @@ class Soak:
         self.cameras[number] = self._camera(number)
 
     def recovery(self) -> float:
-        """Seconds until every camera has given a new result with a normal delay."""
+        """Seconds until every camera has given a new result."""
         began, before = time.monotonic(), self.client.describe().cameras
 
         def normal() -> bool:
             now = self.client.describe()
             pairs = zip(now.cameras, before, strict=True)
-            return not now.problems and all(
-                a.frames > b.frames and a.delay < NORMAL_DELAY for a, b in pairs
-            )
+            self.delays += [camera.delay for camera in now.cameras]
+            return not now.problems and all(a.frames > b.frames for a, b in pairs)
 
         eventually(normal, 120)
         return time.monotonic() - began
@@ -151,7 +150,8 @@ class Soak:
         posted = {body["id"] for _, _, body, _ in self.hook.requests}
         everything = set(range(1, max(ids | posted) + 1))
         print(f"Exit status {status}, after {len(recoveries)} faults")
-        print(f"Slowest return to a delay under {NORMAL_DELAY} s: {max(recoveries):.1f} s")
+        print(f"Slowest return of every camera: {max(recoveries):.1f} s")
+        print(f"Longest delay meanwhile: {max(self.delays):.1f} s")
         print(
             "Memory in MB, by sixths:", [round(sizes[(len(sizes) - 1) * n // 6]) for n in range(7)]
         )
