@@ -52,51 +52,37 @@ def test_a_file_is_read_only_as_fast_as_its_results(engine):
         stream.abandon()
 
 
-def test_overloaded_streams_with_people_get_equal_turns(engine, monkeypatch):
+def turns(engine):
+    """How many of twelve turns each of three streams gets, while all have a frame waiting."""
+
     def note(inputs):
         eventually(lambda: len(streams) == 3 and all(stream.has_frame for stream in streams))
         served.append(inputs["patches"].shape[1])
 
     served, streams = [], []
-    monkeypatch.setattr(Stream, "has_people", True)
     with closing(Scheduler(watched(engine, note))) as scheduler:
         for height in (128, 160, 192):  # Each has its own number of patches.
             endless = itertools.repeat(raw(media.photograph((768, height))))
-            streams.append(scheduler.open(Feed("feed", endless, False), Options(exact=True)))
-        eventually(lambda: len(served) >= 15)
-    assert sorted(served[6:15]) == [96] * 3 + [120] * 3 + [144] * 3
+            streams.append(scheduler.open(Feed(str(height), endless, False), Options(exact=True)))
+        eventually(lambda: len(served) >= 18)
+    return [served[6:18].count(patches) for patches in (96, 120, 144)]
+
+
+def test_overloaded_streams_with_people_get_equal_turns(engine, monkeypatch):
+    monkeypatch.setattr(Stream, "has_people", True)
+    assert turns(engine) == [4, 4, 4]
 
 
 def test_under_overload_a_stream_with_people_gets_more_turns_and_none_starves(engine, monkeypatch):
-    def note(inputs):
-        eventually(lambda: len(streams) == 3 and all(stream.has_frame for stream in streams))
-        served.append(inputs["patches"].shape[1])
-
-    served, streams = [], []
     monkeypatch.setattr(Stream, "has_people", property(lambda s: s.source.name == "128"))
-    with closing(Scheduler(watched(engine, note))) as scheduler:
-        for height in (128, 160, 192):
-            endless = itertools.repeat(raw(media.photograph((768, height))))
-            streams.append(scheduler.open(Feed(str(height), endless, False), Options(exact=True)))
-        eventually(lambda: len(served) >= 15)
-    with_people, *empty = map(served[3:15].count, (96, 120, 144))
+    with_people, *empty = turns(engine)
     assert with_people > max(empty) >= min(empty) > 0
 
 
 def test_under_overload_idle_streams_go_first_and_starve_nobody(engine, monkeypatch):
-    def note(inputs):
-        eventually(lambda: len(streams) == 3 and all(stream.has_frame for stream in streams))
-        served.append(inputs["patches"].shape[1])
-
-    served, streams = [], []
     monkeypatch.setattr(Stream, "has_people", property(lambda s: s.source.name != "128"))
     monkeypatch.setattr(Stream, "is_idle", property(lambda _: True, lambda *_: None), raising=False)
-    with closing(Scheduler(watched(engine, note))) as scheduler:
-        for height in (128, 160, 192):
-            endless = itertools.repeat(raw(media.photograph((768, height))))
-            streams.append(scheduler.open(Feed(str(height), endless, False), Options(exact=True)))
-        eventually(lambda: len(served) >= 15)
-    idle, *with_people = map(served[3:15].count, (96, 120, 144))
+    idle, *with_people = turns(engine)
     assert idle > max(with_people) >= min(with_people) > 0
 
 
