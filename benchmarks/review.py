@@ -102,7 +102,7 @@ def clips(data: Path, scratch: Path) -> None:
         columns[video.name] = {
             "`detect --fps 1`": 1000 * plain,
             "The same with `--clips`": 1000 * cut,
-            "(clips written)": len(list((scratch / video.stem).glob("*.mp4"))),
+            "(clips written)": len(list((scratch / video.stem).rglob("*.mp4"))),
         }
     show("Milliseconds", columns)
 
@@ -113,16 +113,14 @@ def crowd(data: Path, scratch: Path) -> None:
         for rows, across in ((1, 1), (2, 3), (5, 6)):
             pictures = islice(footage.crowd(data / "cameras/juggle_720p.mp4", rows, across), 96)
             video = footage.encode(pictures, scratch / f"{rows}.mp4")
-            asked = {"queries": "person juggling a ball", "fps": 5, "threshold": 0}
+            asked = {"queries": "person standing", "fps": 5, "threshold": 0}
             for each in (detector, server.client):
                 next(each.detect(video, **asked))
             results, seconds = drained(detector.detect(video, **asked))
             columns[f"{rows * across} in view"] = {
                 "A frame at `--fps 5`: Python": 1000 * seconds,
                 "The same through gRPC": 1000 * drained(server.client.detect(video, **asked))[1],
-                "(people tracked)": median(
-                    len({i.person_track for i in r.interactions}) for r in results
-                ),
+                "(people scored)": median(len(result.actions) for result in results),
             }
     show("Milliseconds", columns)
 

@@ -56,6 +56,7 @@ def events(
     from stream_hoi.files import data_folder
     from stream_hoi.server.config import DEFAULT_PORT
     from stream_hoi.server.events.history import EventFilter
+    from stream_hoi.settings import shown
 
     if output and output.suffix.lower() not in (".csv", ".jsonl"):
         raise InputError(f"Cannot tell what to write to {output}. End its name in .csv or .jsonl.")
@@ -75,6 +76,8 @@ def events(
                 print(_line(event) if sys.stdout.isatty() else event.to_json())
         if len(found) == limit and (total := log.page(wanted, 1).total) > limit:
             console.print(f"These are the newest {limit:,} of {total:,}. Raise --limit for more.")
+        if camera and not found and not log.page(EventFilter(camera), 1).total:
+            console.print(f"The log has no event at all from a camera named {shown(camera)!r}.")
     if clips and len(videos) < len(found):
         console.print(f"{len(found) - len(videos):,} of these {len(found):,} have no clip.")
     if not found and sys.stdout.isatty():

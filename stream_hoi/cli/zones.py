@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from stream_hoi.errors import InputError
 
@@ -22,4 +23,13 @@ def zone_corners(zone: str, zones: Mapping[str, Corners]) -> Corners:
         ) from None
     if not all(0 <= value <= 1 for corner in corners for value in corner):
         raise InputError(f"--zone takes fractions of the frame from 0 to 1, not {zone!r}.")
+    if len(corners) > 2 and _area(corners) < 1e-9:  # As that of a rectangle in reading order is.
+        raise InputError(
+            f"The zone {zone!r} is a line, or its sides cross. Give its corners in order around it."
+        )
     return corners
+
+
+def _area(corners: Corners) -> float:
+    sides = pairwise([*corners, corners[0]])
+    return abs(sum(x1 * y2 - x2 * y1 for (x1, y1), (x2, y2) in sides)) / 2

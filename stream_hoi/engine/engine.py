@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from stream_hoi.engine.captions import CaptionEncoder
 from stream_hoi.engine.encoder import QueryEncoder
-from stream_hoi.engine.graphs import CROPS, DETECTOR, Answer, Graph, Request
+from stream_hoi.engine.graphs import DETECTOR, Answer, Graph, Request
 from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.runtimes.base import Runtime
 from stream_hoi.model.taught import TaughtPhrases
@@ -47,12 +47,6 @@ class Engine:
         for first in range(0, len(requests), size):
             answers += graph.run(runtime, self.manifest, requests[first : first + size])
         return answers
-
-    def warm_up(self) -> None:
-        """Start the query encoder now, and what the first person in view would wait for."""
-        self.encoder.warm_up()
-        if self.captions:
-            self.runtimes[CROPS.name].compile()
 
     def expect_streams(self, count: int) -> None:
         for runtime in self.runtimes.values():

@@ -3,7 +3,7 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from operator import methodcaller
 from pathlib import Path
 
@@ -125,13 +125,14 @@ def _load_file(path: Path, runtime: str | None, device: str) -> Engine:
     if device != CPU_DEVICE and not manifest.graphs:
         raise EngineError(f"{path} is from the first release. For {device}, {rebuild(path)}.")
     try:
-        known = _vocabulary(path, manifest)
-        runtime = runtime or (able[0] if len(able) == 1 else _fastest(path, manifest, known))
+        runtime = runtime or (able[0] if len(able) == 1 else _fastest(path, manifest))
         runtimes, text_runtime = _open_graphs(path, manifest, runtime, device)
-        verifier, captions = _open_verifier(path, manifest)
         with ThreadPoolExecutor() as pool:
             needed = (runtimes[name] for name in runtimes.keys() & {DETECTOR.name, CROPS.name})
-            list(pool.map(methodcaller("compile"), needed))
+            compiling = pool.map(methodcaller("compile"), needed)
+            known = _vocabulary(path, manifest)
+            verifier, captions = _open_verifier(path, manifest)
+            list(compiling)
         tokenizer = (companion(path) / TOKENIZER_FILE).read_text("utf-8")
     except (RuntimeError, OSError, SafetensorError) as error:
         cause = str(error).strip().rpartition("\n")[2]
@@ -200,12 +201,17 @@ def _vocabulary(path: Path, manifest: Manifest) -> EncodedQueries:
     )
 
 
-def _fastest(path: Path, manifest: Manifest, queries: EncodedQueries) -> str:
+def _fastest(path: Path, manifest: Manifest) -> str:
     backbone, entries = manifest.config.backbone, manifest.config.design.window.entries
     window = np.zeros((entries, manifest.entry_width), np.float32)
-    request = DetectorRequest(Patches.blank(backbone), window, window[:, 0].copy(), queries)
+
+    @cache  # Reading the vocabulary is slow, and most often nothing is timed.
+    def request() -> DetectorRequest:
+        queries = _vocabulary(path, manifest)
+        return DetectorRequest(Patches.blank(backbone), window, window[:, 0].copy(), queries)
+
     return fastest_runtime(
         path,
-        lambda runtime: DETECTOR.run(runtime, manifest, [request]),
+        lambda runtime: DETECTOR.run(runtime, manifest, [request()]),
         workload=f"{backbone.name} {manifest.profile.precision}",
     )

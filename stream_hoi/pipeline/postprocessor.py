@@ -45,14 +45,15 @@ class PostProcessor:
 
     def process(self, state: FrameState) -> FrameResult:
         frame, setup = state.frame, state.setup
+        result = FrameResult(self._source, frame.index, round(frame.time, 4), *frame.size)
+        if state.is_idle and not self.sightings:  # The same detections would give nothing again.
+            return replace(result, events=(*self._events.update(result.time, {}, setup.trigger),))
         ended = self._adopt(setup) if setup is not self._setup else []
         seen: dict[Key, Sighting] = {}
         interactions, actions = self._interactions(state, seen), _actions(state, seen)
         self.sightings = seen
         scores = {key: sighting.score for key, sighting in seen.items()}
-        result = FrameResult(
-            self._source, frame.index, round(frame.time, 4), *frame.size, interactions, actions
-        )
+        result = replace(result, interactions=interactions, actions=actions)
         if state.actor_detections:
             labels = require_actions(setup.engine.manifest.config).labels
             related = relate(state.actor_detections, labels, setup.options.relationships)

@@ -111,7 +111,7 @@ class Scheduler:
             return
         setup = next(iter(batch.values()))
         try:
-            setup.engine.expect_streams(len(self._streams))
+            setup.engine.expect_streams(sum(not each.done for each in self._streams.copy()))
             run_stages(setup.engine, list(jobs.values()))
         except Exception as error:
             self._failure = setup, str(error) or repr(error)

@@ -85,3 +85,14 @@ def test_an_empty_camera_runs_nothing_until_someone_comes(detector):
         assert not chain.analyse(frame(empty, index, index / FPS), setup).people
     assert len(runs) == 1
     assert chain.analyse(frame(media.photograph(), 20, 20 / FPS), setup).people
+
+
+def test_new_phrases_are_looked_for_even_in_a_frame_that_the_gate_held_back(detector, monkeypatch):
+    def hold_back(_, state):
+        state.is_idle = True
+        return []
+
+    chain, engine = StageChain(), detector.scheduler.engine
+    chain.analyse(frame(np.zeros_like(media.photograph())), StreamSetup.of(engine, Options()))
+    monkeypatch.setattr(GateStage, "requests", hold_back)
+    assert chain.analyse(frame(media.photograph(), 1, 1), StreamSetup.of(engine, Options())).people

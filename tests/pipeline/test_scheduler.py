@@ -52,6 +52,24 @@ def test_a_file_is_read_only_as_fast_as_its_results(engine):
         stream.abandon()
 
 
+def test_a_stream_that_was_given_up_does_not_halve_the_next_one_s_cores(engine, monkeypatch):
+    def hold(_):
+        if not running.is_set():
+            running.set()
+            finished.wait()
+
+    running, finished, counts = threading.Event(), threading.Event(), []
+    monkeypatch.setattr(Engine, "expect_streams", lambda _, count: counts.append(count))
+    monkeypatch.setattr(Engine, "lanes", 2)
+    with closing(Scheduler(watched(engine, hold))) as scheduler:
+        first = scheduler.open(Feed("first", [raw(ROOM)], False), Options())
+        running.wait()
+        first.abandon()
+        list(scheduler.open(Feed("second", [raw(ROOM)], False), Options()))
+        finished.set()
+    assert counts == [1, 1]
+
+
 def turns(engine):
     """How many of twelve turns each of three streams gets, while all have a frame waiting."""
 
@@ -64,8 +82,8 @@ def turns(engine):
         for height in (128, 160, 192):  # Each has its own number of patches.
             endless = itertools.repeat(raw(media.photograph((768, height))))
             streams.append(scheduler.open(Feed(str(height), endless, False), Options(exact=True)))
-        eventually(lambda: len(served) >= 18)
-    return [served[6:18].count(patches) for patches in (96, 120, 144)]
+        eventually(lambda: len(served) >= 15)
+    return [served[3:15].count(patches) for patches in (96, 120, 144)]
 
 
 def test_overloaded_streams_with_people_get_equal_turns(engine, monkeypatch):

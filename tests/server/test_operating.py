@@ -102,6 +102,7 @@ def test_after_kill_9_every_announced_event_is_stored_and_closed(tmp_path, rtsp,
             assert starts.index(again.id) < starts.index(announced.id)
             assert {event["query"] for event in found} == {QUERY}
             assert (tmp_path / "out" / f"{announced.id}.jpg").read_bytes().startswith(b"\xff\xd8")
+            assert "named 'dor'" in stream_hoi("events", *where, "--camera", "dor").stderr
 
 
 def test_a_model_is_swapped_under_a_running_stream_and_a_bad_one_is_refused(tmp_path, toy_model):

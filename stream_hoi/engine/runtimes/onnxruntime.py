@@ -37,7 +37,7 @@ class OnnxRuntime(Runtime):
 
     @property
     def live_lanes(self) -> int:
-        """Half as many runs each get twice the threads, and end in little over half the time."""
+        """Half as many runs each get twice the threads, and end sooner."""
         return max(1, self.lanes // 2)
 
     @property

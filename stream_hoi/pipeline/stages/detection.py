@@ -42,7 +42,7 @@ class DetectionStage(Stage[DetectorRequest, DetectorAnswer]):
         if state.is_idle and self._previous is not None:
             self._finish(state, self._previous)
             return []
-        patches = self._patches(state)
+        state.is_idle, patches = False, self._patches(state)
         if not self._reuses(state):
             return [self._request(state, patches, None)]
         if parts := self._tokens.split(patches, may_skip=self._previous is not None):

@@ -14,6 +14,8 @@ class TrackingStage(Stage):
     """Follows everyone who is likely to be there, so that what they do next has the same track."""
 
     def requests(self, state: FrameState) -> Sequence:
+        if state.is_idle:
+            return []
         found, setup, time = state.detections, state.setup, state.frame.time
         rows = likely_people(found.people, found.person_boxes)
         tracks = state.trackers.people.update(

@@ -146,7 +146,7 @@ class LocalBackend:
 
     def _load_and_try(self, load: EngineLoader) -> Engine:
         engine = load()
-        engine.warm_up()
+        engine.encoder.warm_up()
         trial = analyse_blank(StreamSetup.of(engine, self._defaults))
         if not np.isfinite(trial.detections.scores).all():
             raise EngineError("The model's scores are not numbers. Train it again.")
