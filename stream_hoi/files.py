@@ -16,6 +16,10 @@ def cache_folder() -> Path:
     return Path(os.environ.get("STREAM_HOI_CACHE") or user_cache_path("stream-hoi"))
 
 
+def engine_cache() -> Path:
+    return cache_folder() / "engines"
+
+
 def data_folder(port: int) -> Path:
     """Where the server on a port keeps its events and cameras, unless it is told another place."""
     return user_data_path("stream-hoi") / str(port)

@@ -9,9 +9,9 @@ from filelock import FileLock
 
 from stream_hoi.engine.build import build, check_buildable, checked_profile
 from stream_hoi.engine.manifest import MANIFEST_FILE, Manifest, Profile, companion
-from stream_hoi.engine.runtimes import cuda
+from stream_hoi.engine.runtimes import compilations, cuda
 from stream_hoi.engine.runtimes.plan import describe_library
-from stream_hoi.files import cache_folder, fingerprint, staged, stamp
+from stream_hoi.files import engine_cache, fingerprint, staged, stamp
 from stream_hoi.model.backbones.spec import BACKBONE_VARIABLE, SIGLIP_VARIABLE
 from stream_hoi.model.config import ModelConfig, model_fingerprint
 from stream_hoi.model.taught import TaughtPhrases
@@ -47,14 +47,15 @@ def cached_engine(model: Path, profile: Profile) -> Path:
 def build_or_copy(model: Path, output: Path, profile: Profile | None = None) -> None:
     """As `build`. Graphs that the cache holds, such as a taught model's parent's, are copied."""
     profile = checked_profile(model, output, profile)
-    cached = cache_folder() / "engines" / _identity(model, profile) / _name(profile)
+    cached = engine_cache() / _identity(model, profile) / _name(profile)
     if output.suffix != cached.suffix or not cached.exists():
         build(model, output, profile)
         return
     built = Manifest.of(cached)
     own = {"config": ModelConfig.of(model), "encoded": built.config.vocabulary}
     with staged(output) as partial:
-        shutil.copytree(companion(cached), files := companion(partial))
+        local = shutil.ignore_patterns(f"*{compilations.SUFFIX}", ".partial-*")
+        shutil.copytree(companion(cached), files := companion(partial), ignore=local)
         shutil.copyfile(cached, partial)
         TaughtPhrases.load(model).save(files)
         built.model_copy(update=own).write(files / MANIFEST_FILE)
@@ -73,7 +74,7 @@ def _identity(model: Path, profile: Profile) -> str:
 
 def cached_graph(name: str, identity: str, make: Callable[[Path], None]) -> Path:
     """A file that `make` writes once for each `identity`, whole or not at all."""
-    engines = cache_folder() / "engines"
+    engines = engine_cache()
     output = engines / identity / name
     if not output.exists():
         output.parent.mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,13 @@
 """OpenVINO's compilations and devices. Only the CPU is here, which `AUTO` also picks."""
 
 import gc
+import shutil
 import subprocess
 import sys
 import weakref
 
 import numpy as np
+import onnx
 import pytest
 
 import media
@@ -63,6 +65,42 @@ def test_one_compilation_is_kept_and_passing_streams_cause_no_more(compiled):
     gc.collect()
     assert first() is None
     assert run(*[1] * (openvino._RUNS_ALONE + 1)) == [1, 2, 1]
+
+
+@pytest.fixture
+def cached(tmp_path, monkeypatch):
+    """A graph in the cache of engines."""
+    monkeypatch.setenv("STREAM_HOI_CACHE", str(tmp_path))
+    (file := tmp_path / "engines/a/model.onnx").parent.mkdir(parents=True)
+    relu = '<ir_version: 9, opset_import: ["" : 18]> g (float[2] x) => (float[2] y) { y = Relu(x) }'
+    onnx.save(onnx.parser.parse_model(relu), file)
+    return file
+
+
+def rectifies(runtime):
+    return runtime({"x": np.float32([-3, 3])}, ["y"])["y"].tolist() == [0, 3]
+
+
+def test_a_cached_engine_is_compiled_once_unless_that_is_damaged(cached, compiled, tmp_path):
+    def compilations(file):
+        compiled.clear()
+        assert rectifies(OpenVinoRuntime(file)) and rectifies(OpenVinoRuntime(file))
+        return len(compiled)
+
+    assert compilations(cached) == 1
+    (stored,) = cached.parent.glob("*.blob")
+    stored.write_bytes(stored.read_bytes()[:-99])
+    assert compilations(cached) == 1
+    assert compilations(shutil.copyfile(cached, tmp_path / "own.onnx")) == 2
+
+
+def test_a_second_stream_is_served_after_the_cache_was_deleted(cached, compiled):
+    runtime = OpenVinoRuntime(cached)
+    runtime.lanes = 2
+    assert rectifies(runtime)
+    shutil.rmtree(cached.parent)
+    runtime.expect_streams(2)
+    assert rectifies(runtime) and compiled == [("CPU", 1), ("CPU", 2)]
 
 
 def test_a_named_device_runs_the_frames(toy_onnx, toy_detector, compiled, tmp_path):

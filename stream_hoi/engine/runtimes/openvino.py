@@ -20,7 +20,9 @@ from stream_hoi.engine.runtimes.base import (
     Tensors,
     trim_heap,
 )
+from stream_hoi.engine.runtimes.compilations import Compilations
 from stream_hoi.errors import EngineError
+from stream_hoi.files import engine_cache
 
 # Importing OpenVINO reports usage to its makers, unless its telemetry package cannot be imported.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -35,6 +37,7 @@ _AUTO = "AUTO"
 _SHAPES_KEPT = 1024
 _RUNS_ALONE = 100  # Before a lone stream gets all the cores back, since others may come and go.
 
+Settings = dict[str, object]
 Lane = list["_Subgraph"]
 """The buffers for one run at a time of all of a graph."""
 
@@ -68,10 +71,12 @@ class OpenVinoRuntime(Runtime):
         """With no number of `threads` it uses every core."""
         model = core().read_model(graph) if isinstance(graph, Path) else graph
         self._output_names = tuple(port.any_name for port in model.outputs)
-        self._device, self._threads = device, threads
+        self._device, self._threads, self._stored = device, threads, None
         if device == CPU_DEVICE:
             self.lanes = min(core().get_property(device, "RANGE_FOR_STREAMS")[1], MAX_CPU_LANES)
-            self._parts = [(part, {_PRECISION: hint}) for part, hint in _split_by_precision(model)]
+            self._parts = _split_by_precision(model)
+            if isinstance(graph, Path) and graph.is_relative_to(engine_cache()) and not threads:
+                self._stored = Compilations(core(), graph)
         else:  # A GPU would otherwise compute boxes and scores in float16.
             self.lanes, self._parts = GPU_LANES, [(model, {"EXECUTION_MODE_HINT": "ACCURACY"})]
         self._streams, self._runs_alone = 1, _RUNS_ALONE
@@ -111,17 +116,14 @@ class OpenVinoRuntime(Runtime):
             return self._idle
 
     def _compile(self, shares: int) -> SimpleQueue[Lane]:
-        on_cpu = {
+        on_cpu: Settings = {
             "ENABLE_CPU_PINNING": False,
             "INFERENCE_NUM_THREADS": self._threads,
             "NUM_STREAMS": shares,
         }
         settings = on_cpu if self._device == CPU_DEVICE else {}
         try:
-            compiled = [
-                (part, core().compile_model(part, self._device, settings | precision))
-                for part, precision in self._parts
-            ]
+            compiled = self._compile_parts(settings)
         except RuntimeError as error:
             cause = str(error).strip().rpartition("\n")[2]
             raise EngineError(f"OpenVINO cannot compile for {self._device}: {cause}") from error
@@ -129,6 +131,16 @@ class OpenVinoRuntime(Runtime):
         for _ in range(shares):
             idle.put([_Subgraph(*each) for each in compiled])
         return idle
+
+    def _compile_parts(self, shared: Settings) -> list[tuple[ov.Model, ov.CompiledModel]]:
+        if self._stored is None:
+            return [
+                (part, core().compile_model(part, self._device, shared | own))
+                for part, own in self._parts
+            ]
+        # A stored compilation shares no weights with the graph, so that is let go.
+        parts, self._parts = self._parts or _split_by_precision(self._stored.read_graph()), []
+        return [(part, self._stored.compile(part, shared | own)) for part, own in parts]
 
 
 class _Subgraph:
@@ -159,7 +171,7 @@ def _shared(values: NDArray, kind: ov.Type) -> NDArray | ov.Tensor:
     return ov.Tensor(values, ov.Shape(values.shape), kind) if kind == ov.Type.bf16 else values
 
 
-def _split_by_precision(graph: ov.Model) -> list[tuple[ov.Model, str]]:
+def _split_by_precision(graph: ov.Model) -> list[tuple[ov.Model, Settings]]:
     """The backbone in bfloat16 and the head in float32, on a processor that has both.
 
     OpenVINO takes one float precision for a whole graph, so two precisions need two graphs.
@@ -167,15 +179,15 @@ def _split_by_precision(graph: ov.Model) -> list[tuple[ov.Model, str]]:
     ports = (port for node in graph.get_ops() for port in node.outputs())
     end = next((port for port in ports if LOW_PRECISION_END in port.names), None)
     if end is None or "BF16" not in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
-        return [(graph, "f32")]
+        return [(graph, {_PRECISION: "f32"})]
     handover = ov.opset13.parameter(end.partial_shape, end.element_type, name=LOW_PRECISION_END)
     for consumer in end.get_target_inputs():
         consumer.replace_source_output(handover.output(0))
     late = [result for result in graph.get_results() if handover in _parameters([result])]
     early = [ov.opset13.result(end), *(r for r in graph.get_results() if r not in late)]
     return [
-        (_without_float16(ov.Model(early, _parameters(early))), "bf16"),
-        (ov.Model(late, _parameters(late)), "f32"),
+        (_without_float16(ov.Model(early, _parameters(early))), {_PRECISION: "bf16"}),
+        (ov.Model(late, _parameters(late)), {_PRECISION: "f32"}),
     ]
 
 
