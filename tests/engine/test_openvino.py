@@ -4,7 +4,9 @@ import gc
 import shutil
 import subprocess
 import sys
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -65,6 +67,26 @@ def test_one_compilation_is_kept_and_passing_streams_cause_no_more(compiled):
     gc.collect()
     assert first() is None
     assert run(*[1] * (openvino._RUNS_ALONE + 1)) == [1, 2, 1]
+
+
+def test_two_streams_that_meet_a_new_shape_at_once_get_the_same_answer():
+    ops, random, together = openvino.ov.opset13, np.random.default_rng(0), threading.Barrier(2)
+    tokens = ops.parameter([-1, -1, 768], np.float32, name="tokens")
+    weights, bias = random.normal(size=(768, 768)) / 30, random.normal(size=768)
+    linear = ops.add(ops.matmul(tokens, np.float32(weights), False, True), np.float32(bias))
+    (hidden := ops.gelu(linear, "erf")).output(0).set_names({"hidden"})
+    runtime = OpenVinoRuntime(openvino.ov.Model([hidden], [tokens]))
+    runtime.lanes = 2
+    runtime.expect_streams(2)
+    values = random.normal(size=(1, 500, 768)).astype(np.float32)
+
+    def run(count):
+        together.wait()
+        return runtime({"tokens": values[:, :count]}, ["hidden"])["hidden"]
+
+    with ThreadPoolExecutor(2) as streams:
+        for count in range(1, 500):
+            assert np.allclose(*streams.map(run, [count, count]), atol=1e-3), count
 
 
 @pytest.fixture

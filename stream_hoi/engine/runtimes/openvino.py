@@ -1,5 +1,6 @@
 """Runs graphs with OpenVINO, on the CPU or on a device that the user names."""
 
+import os
 import sys
 import threading
 from collections import deque
@@ -26,6 +27,10 @@ from stream_hoi.files import engine_cache
 
 # Importing OpenVINO reports usage to its makers, unless its telemetry package cannot be imported.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+# Streams share oneDNN's cache of kernels. If two meet a new shape at once, one of them may keep a
+# kernel that gives wrong numbers, as a linear layer with a GELU does in OpenVINO 2026.5.
+os.environ["ONEDNN_PRIMITIVE_CACHE_CAPACITY"] = "0"
 
 import openvino as ov  # noqa: E402
 
