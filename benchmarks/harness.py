@@ -10,11 +10,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from stream_hoi import Client
 
-T = TypeVar("T")
 COMMAND = [sys.executable, "-m", "stream_hoi"]
 _ADDRESSES = re.compile(r"(?=.*Listening on (\S+))(?=.*The page is at (\S+))", re.DOTALL)
 
@@ -65,7 +63,7 @@ subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
-def drained(results: Iterable[T]) -> tuple[list[T], float]:
+def drained[T](results: Iterable[T]) -> tuple[list[T], float]:
     """All the results, and the seconds for each."""
     began = time.perf_counter()
     every = list(results)

@@ -1,4 +1,4 @@
-FROM python:3.13-slim
+FROM python:3.14-slim
 RUN --mount=target=/source pip install --no-cache-dir /source \
     && useradd --uid 10001 --create-home stream-hoi \
     && install --directory --owner stream-hoi /data /cache

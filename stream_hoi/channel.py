@@ -3,12 +3,9 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 
-class Channel(Generic[T]):
+class Channel[T]:
     """Iterating yields each item, then stops or raises the error that the channel was closed with.
 
     When it is full, a `lossy` channel drops its oldest item and any other blocks the sender.

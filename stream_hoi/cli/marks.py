@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
@@ -13,8 +13,6 @@ from stream_hoi.cli import common
 from stream_hoi.cli.events import read_time
 from stream_hoi.errors import InputError
 from stream_hoi.results import Box, Mark, Verdict, label
-
-T = TypeVar("T")
 
 marks = common.new_app("Teach a running server: mark events right or wrong, and moments missed.")
 
@@ -158,7 +156,7 @@ def _mark(verdict: Verdict, subjects: list[str], query: str, box: Box | None, se
         _for_each(subjects, mark)
 
 
-def _for_each(subjects: Iterable[T], work: Callable[[T], None]) -> None:
+def _for_each[T](subjects: Iterable[T], work: Callable[[T], None]) -> None:
     """A bad one is named, and does not keep the others from being done."""
     has_failed = False
     for subject in subjects:

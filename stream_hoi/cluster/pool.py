@@ -4,14 +4,12 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Generic, TypeVar
 
 from stream_hoi.cluster.nodes import Slot, connected, slots
-from stream_hoi.cluster.worker import S, WorkerHandle, WorkerLost
+from stream_hoi.cluster.worker import WorkerHandle, WorkerLost
 from stream_hoi.errors import ServerError
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
 
 _HEARTBEAT = 1.0
 _AFTER_A_FAILED_START = 10.0
@@ -19,7 +17,7 @@ _WAIT_FOR_A_WORKER = 300.0  # Seconds that batch work waits, when no worker is l
 _ATTEMPTS = 3  # Work that takes down that many workers is the cause.
 
 
-class Pool(Generic[S]):
+class Pool[S]:
     """The workers of a cluster, each holding the service that `make_service` returns there.
 
     The constructor returns once every slot has been tried.
@@ -60,7 +58,7 @@ class Pool(Generic[S]):
         with self._changed:
             worker.load += cost
 
-    def run_retrying(self, work: Callable[[WorkerHandle[S]], T]) -> T:
+    def run_retrying[T](self, work: Callable[[WorkerHandle[S]], T]) -> T:
         """Do work that can be begun again, on another worker if its own is lost."""
         attempts = _ATTEMPTS
         while True:

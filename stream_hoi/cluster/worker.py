@@ -11,15 +11,10 @@ from importlib.metadata import version
 from logging.handlers import QueueHandler
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from stream_hoi.cluster.nodes import Slot
 from stream_hoi.errors import ServerError
-
-P = ParamSpec("P")
-S = TypeVar("S")
-"""The service: the object that a worker holds, and whose methods it runs."""
-T = TypeVar("T")
 
 HEARTBEAT_TIMEOUT = 6.0
 """Seconds without a heartbeat after which a worker is given up. Ray takes up to a minute."""
@@ -36,7 +31,7 @@ def installed_version() -> str:
     return version("stream-hoi")
 
 
-class WorkerHandle(Generic[S]):
+class WorkerHandle[S]:
     """The caller's side of one worker, on which it runs the methods of a service `S`."""
 
     def __init__(self, ray: Any, slot: Slot) -> None:
@@ -68,11 +63,13 @@ class WorkerHandle(Generic[S]):
             )
         self._wait(partial(self._process.start.remote, make_service))
 
-    def run(self, method: Callable[Concatenate[S, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    def run[**P, T](
+        self, method: Callable[Concatenate[S, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """Call a method of the service and wait. Raises what the method does, or WorkerLost."""
         return self._wait(partial(self._process.run.remote, method, args, kwargs))
 
-    def submit(
+    def submit[**P](
         self, method: Callable[Concatenate[S, P], object], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         """Call a method of the service without waiting. Errors are ignored."""
@@ -131,7 +128,7 @@ class WorkerProcess:
     async def start(self, make_service: Callable[[], object]) -> None:
         self._service = await asyncio.wrap_future(self._threads.submit(make_service))
 
-    async def run(
+    async def run[T](
         self, method: Callable[..., T], args: tuple[object, ...], kwargs: dict[str, object]
     ) -> T:
         running = self._threads.submit(method, self._service, *args, **kwargs)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from stream_hoi.engine.captions import CaptionEncoder
 from stream_hoi.engine.encoder import QueryEncoder
-from stream_hoi.engine.graphs import DETECTOR, Answer, Graph, Request
+from stream_hoi.engine.graphs import DETECTOR, Graph
 from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.runtimes.base import Runtime
 from stream_hoi.model.taught import TaughtPhrases
@@ -40,7 +40,9 @@ class Engine:
         """How many live streams with people it should work on at once."""
         return self.runtimes[DETECTOR.name].live_lanes * self.manifest.profile.max_batch
 
-    def run(self, graph: Graph[Request, Answer], requests: Sequence[Request]) -> list[Answer]:
+    def run[Request, Answer](
+        self, graph: Graph[Request, Answer], requests: Sequence[Request]
+    ) -> list[Answer]:
         """Answer any number of requests, in batches as large as the engine was built for."""
         runtime, size = self.runtimes[graph.name], self.manifest.profile.max_batch
         answers = []

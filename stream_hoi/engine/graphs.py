@@ -5,7 +5,7 @@ Tensors go by name. `model.networks` defines the graphs in PyTorch, under the sa
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,9 @@ from stream_hoi.engine.runtimes.base import Floats, Runtime, Tensors
 from stream_hoi.model.patches import NO_PATCH, Patches
 from stream_hoi.model.taught import TrackWindow
 
-Request = TypeVar("Request")
-Answer = TypeVar("Answer")
-
 
 @dataclass(frozen=True)
-class Graph(Generic[Request, Answer]):
+class Graph[Request, Answer]:
     """A graph's name in an engine, and the function that runs a batch of requests through it."""
 
     name: str

@@ -158,7 +158,7 @@ class Verifier:
         # also held against the mean crop of its domain: of cameras, of photographs, or between.
         domains, special = self.tensors["domains"], claims.doing - self.rivals.doing.mean(0)
         nearness = np.exp(_DOMAIN_SHARPNESS * crops @ _unit(domains).T)
-        usual = nearness / nearness.sum(1, keepdims=True) @ domains
+        usual: NDArray = nearness / nearness.sum(1, keepdims=True) @ domains
         evidence = [
             (doing - level) / spread,
             (thing - level) / spread,
@@ -235,7 +235,8 @@ class Choice:
 
     def margins(self, crops: Floats) -> Floats:
         """The logits [N] by which the text beats its best alternative."""
-        return SCALE * (crops @ self.text - (crops @ self.alternatives.T).max(axis=1))
+        lead: Floats = crops @ self.text - (crops @ self.alternatives.T).max(axis=1)
+        return np.float32(SCALE) * lead
 
 
 def fulfilment(margins: Floats) -> Floats:

@@ -4,15 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from stream_hoi.errors import EngineError
-
-T = TypeVar("T")
 
 Weights = dict[str, NDArray]
 """A module's tensors, by their names in its `state_dict`."""
@@ -61,11 +59,11 @@ def reading(file: Path, remedy: str) -> Iterator[Any]:
         raise EngineError(f"{file} is damaged ({error}). {remedy}") from error
 
 
-def prefixed(prefix: str, tensors: Mapping[str, T]) -> dict[str, T]:
+def prefixed[T](prefix: str, tensors: Mapping[str, T]) -> dict[str, T]:
     return {prefix + name: tensor for name, tensor in tensors.items()}
 
 
-def under(prefix: str, tensors: Mapping[str, T]) -> dict[str, T]:
+def under[T](prefix: str, tensors: Mapping[str, T]) -> dict[str, T]:
     return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
 

@@ -65,7 +65,7 @@ def best_objects(
     """
     scores = found.scores[rows, :, 0] / found.people[rows, None].clip(min=1e-9)
     areas = (found.object_boxes[:, 2:] - found.object_boxes[:, :2]).prod(axis=1) / np.prod(size)
-    return scores, areas[found.objects[rows, :, 0]]
+    return scores, areas[found.objects[rows, :, 0]].astype(np.float32)
 
 
 def rank(

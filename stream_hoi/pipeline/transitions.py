@@ -76,12 +76,12 @@ class PostureChange:
     def _until_now(self, margins: Floats) -> float:
         """The best of the pairs that end with the latest look."""
         is_recent = (self._elapsed > 0) & (self._elapsed <= _SEAT_SECONDS)
-        return margins[:, -1].max(where=is_recent[:, -1], initial=-np.inf)
+        return float(margins[:, -1].max(where=is_recent[:, -1], initial=-np.inf))
 
     def _best(self, margins: Floats, seconds: float) -> float:
         """Of the pairs within that time. In a crowd, a track's next look may come later."""
         is_near = (self._elapsed > 0) & (self._elapsed <= seconds) | self._is_next
-        return margins.max(where=is_near, initial=-np.inf)
+        return float(margins.max(where=is_near, initial=-np.inf))
 
 
 def _height(change: Floats) -> Floats:

@@ -5,15 +5,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeVar
 
 import torch
 from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from stream_hoi.progress import console
-
-T = TypeVar("T")
 
 _TIMEOUT = timedelta(days=1)  # A machine may have far more features to compute than another.
 
@@ -52,7 +49,7 @@ def print_notice(notice: str) -> None:
 
 
 @contextmanager
-def local_shard(work: Sequence[T]) -> Iterator[Sequence[T]]:
+def local_shard[T](work: Sequence[T]) -> Iterator[Sequence[T]]:
     """This process's part of work that fills the machine's cache. The block ends once all is."""
     if world_size() == 1:
         yield work
@@ -62,7 +59,7 @@ def local_shard(work: Sequence[T]) -> Iterator[Sequence[T]]:
     distributed.barrier()
 
 
-def broadcast(value: T) -> T:
+def broadcast[T](value: T) -> T:
     """Rank 0's value."""
     values = [value]
     if world_size() > 1:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -24,10 +24,8 @@ _BACKBONE_RATE = 0.003  # As a share of the head's learning rate.
 _PRETRAINED_RATE = 0.03  # Likewise.
 _MAX_CHECKPOINTS = 20
 
-H = TypeVar("H", bound=nn.Module, contravariant=True)
 
-
-class Criterion(Protocol[H]):
+class Criterion[H: nn.Module](Protocol):
     """A loss on the clips of one data set."""
 
     @property
@@ -37,7 +35,7 @@ class Criterion(Protocol[H]):
         """The loss of the clips with these indices, once that share of the steps is done."""
 
 
-class TrainingStep(nn.Module, Generic[H]):
+class TrainingStep[H: nn.Module](nn.Module):
     """All the weights being trained, with one step's loss as its forward pass, as DDP needs."""
 
     def __init__(
@@ -51,7 +49,7 @@ class TrainingStep(nn.Module, Generic[H]):
         return criterion.loss(self.head, picked, progress) + self._regulariser()
 
 
-def fit(
+def fit[H: nn.Module](
     head: H,
     criteria: Sequence[Criterion[H]],
     regulariser: Callable[[], Tensor],
@@ -153,7 +151,9 @@ def _resume(checkpoint: Path, state: dict[str, Any]) -> int:
     return saved["epochs"]
 
 
-def _own_batches(criteria: Sequence[Criterion[H]], size: int) -> list[tuple[Criterion[H], Tensor]]:
+def _own_batches[H: nn.Module](
+    criteria: Sequence[Criterion[H]], size: int
+) -> list[tuple[Criterion[H], Tensor]]:
     """This process's share of an epoch. A few are used twice, so that all shares are as long."""
     batches = [(c, rows) for c in criteria for rows in torch.randperm(len(c.clips)).split(size)]
     order = torch.randperm(len(batches)).tolist()

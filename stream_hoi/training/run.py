@@ -19,13 +19,12 @@ from stream_hoi.training import distributed
 from stream_hoi.training.code import code_fingerprint
 from stream_hoi.training.corpus import Corpus, read_configured
 from stream_hoi.training.data.dataset import Dataset
-from stream_hoi.training.evaluation.scorer import D
 from stream_hoi.training.features.cache import FeatureCache
 from stream_hoi.training.features.calibration import calibrated
 from stream_hoi.training.features.unfrozen import UnfrozenBackbone
 from stream_hoi.training.recipe import DatasetConfig, Recipe
 from stream_hoi.training.tasks.actions.task import ActionTask
-from stream_hoi.training.tasks.base import H, Task
+from stream_hoi.training.tasks.base import Task
 from stream_hoi.training.tasks.interactions.task import InteractionTask
 from stream_hoi.training.tasks.teaching.task import teach
 from stream_hoi.training.tasks.validation import choose_threshold
@@ -147,7 +146,7 @@ def _train_head(recipe: Recipe, data: Path, output: Path, start: Path, ray: str 
         shutil.rmtree(checkpoints)
 
 
-def _run_task(
+def _run_task[H: nn.Module, D](
     task: Task[H, D], checkpoints: Path, backbone: nn.Module | None, folder: Path
 ) -> Model:
     """Train, set the threshold on held-out clips, and train again with those too."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from tokenizers import Tokenizer
@@ -12,8 +12,6 @@ from stream_hoi.model.backbones.spec import BackboneSpec
 from stream_hoi.model.patches import NO_PATCH
 from stream_hoi.model.transformer import MASKED
 from stream_hoi.model.weights import Weights
-
-Tower = TypeVar("Tower", bound=nn.Module)
 
 
 class Tokens(NamedTuple):
@@ -102,7 +100,7 @@ class TextTower(nn.Module, ABC):
         """Map zero-padded token ids [T, L] to unit embeddings [T, embedding_width]."""
 
 
-def pretrained(tower: Tower, weights: Weights) -> Tower:
+def pretrained[Tower: nn.Module](tower: Tower, weights: Weights) -> Tower:
     """The tower with these weights, frozen and in evaluation mode."""
     tower.load_state_dict({name: torch.from_numpy(values) for name, values in weights.items()})
     return tower.requires_grad_(False).eval()

@@ -4,9 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Generic
 
-from stream_hoi.engine.graphs import ActionScores, Answer, Detections, Graph, Request
+from stream_hoi.engine.graphs import ActionScores, Detections, Graph
 from stream_hoi.engine.manifest import Manifest
 from stream_hoi.engine.runtimes.base import Floats, Tensors
 from stream_hoi.pipeline.actors import ActorDetections
@@ -90,7 +89,7 @@ class FrameState:
     """For each track and marked query, the model's own score."""
 
 
-class Stage(ABC, Generic[Request, Answer]):
+class Stage[Request, Answer](ABC):
     """One step of the analysis, and what one stream has to remember for it.
 
     A stage runs nothing itself. It says what it needs from its `graph` and is given the answers,

@@ -1,12 +1,9 @@
 """A user's changes to a camera, laid over a configuration that may have changed as well."""
 
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 from stream_hoi.server.config import CameraSettings, QuerySettings
 from stream_hoi.settings import Settings
-
-T = TypeVar("T")
 
 
 def merge(
@@ -19,7 +16,7 @@ def merge(
     """
     overridden: list[str] = []
 
-    def value(name: str, was: T, ours: T, theirs: T) -> T:
+    def value[T](name: str, was: T, ours: T, theirs: T) -> T:
         if theirs == was:
             return ours
         if ours not in (was, theirs):
@@ -52,7 +49,7 @@ def merge(
     return merged, overridden
 
 
-def _by_key(
+def _by_key[T](
     choose: Callable[[str, T | None, T | None, T | None], T | None],
     base: Mapping[str, T],
     ours: Mapping[str, T],

@@ -7,12 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from stream_hoi.errors import ServerError
 from stream_hoi.server.data_folder import set_aside
-
-T = TypeVar("T")
 
 LISTED = "(type = 'end' OR seen IS NOT NULL)"
 """The one row that stands for each event: its end, or its start while it is open."""
@@ -109,7 +106,7 @@ class Database:
             self._db.close()
             raise
 
-    def transaction(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def transaction[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Run `work` and commit it. It is run again on the new file if it meets damage."""
 
         def attempt() -> T:
@@ -146,7 +143,7 @@ class Database:
         with self._lock:
             self._db.close()
 
-    def _guarded(self, attempt: Callable[[], T]) -> T:
+    def _guarded[T](self, attempt: Callable[[], T]) -> T:
         with self._lock:
             try:
                 try:

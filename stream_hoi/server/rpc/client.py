@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 
@@ -19,8 +19,6 @@ from stream_hoi.server.rpc import messages
 from stream_hoi.v1 import detection_pb2 as pb
 from stream_hoi.v1.detection_pb2_grpc import DetectionStub
 from stream_hoi.video.feed import Piece
-
-T = TypeVar("T")
 
 CA_VARIABLE = "STREAM_HOI_CA"
 _TLS = "tls://"
@@ -195,7 +193,7 @@ class Client(RemoteDetector):
         with self._statuses():
             return method(request, timeout=timeout, metadata=self._metadata)
 
-    def _stream(
+    def _stream[T](
         self, method: Any, request: object, read: Callable[[Any], T]
     ) -> Generator[T, None, None]:
         """Make a streaming call at once. It is cancelled when its reader is closed."""

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import replace
-from typing import ParamSpec, TypeVar
 
 import grpc
 from grpc.aio import ServicerContext
@@ -28,8 +27,6 @@ from stream_hoi.v1.detection_pb2_grpc import DetectionServicer
 from stream_hoi.video.feed import Piece
 
 log = logging.getLogger(__name__)
-P = ParamSpec("P")
-T = TypeVar("T")
 
 MAX_STREAMS = 256
 """Detect, Subscribe and WatchEvents calls that may be open at once."""
@@ -275,11 +272,13 @@ class DetectionService(DetectionServicer):
         else:
             pieces.close()
 
-    async def _each(self, items: Iterator[T]) -> AsyncIterator[T]:
+    async def _each[T](self, items: Iterator[T]) -> AsyncIterator[T]:
         while (item := await self._in_thread(lambda: next(items, None))) is not None:
             yield item
 
-    async def _in_thread(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def _in_thread[**P, T](
+        self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         return await asyncio.wrap_future(self._threads.submit(function, *args, **kwargs))
 
     @asynccontextmanager

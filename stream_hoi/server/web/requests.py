@@ -1,20 +1,17 @@
 """Reading a request. A camera is named in the query string, where any text is only text."""
 
 import json
-from typing import TypeVar
 
 from aiohttp import web
 
 from stream_hoi.errors import InputError
 from stream_hoi.settings import Settings
 
-S = TypeVar("S", bound=Settings)
-
 ID = r"{id:\d{1,15}}"
 """The part of a route that is an event's or a mark's id."""
 
 
-async def read_body(request: web.Request, kind: type[S], origin: str) -> S:
+async def read_body[S: Settings](request: web.Request, kind: type[S], origin: str) -> S:
     try:
         data = json.loads(await request.read())
     except (ValueError, RecursionError) as error:
@@ -22,7 +19,7 @@ async def read_body(request: web.Request, kind: type[S], origin: str) -> S:
     return kind.checked(data, origin)
 
 
-def read_query(request: web.Request, kind: type[S], origin: str) -> S:
+def read_query[S: Settings](request: web.Request, kind: type[S], origin: str) -> S:
     """The parameters that `kind` has. An empty one counts as left out."""
     given = {key: request.query[key] for key in kind.model_fields if request.query.get(key)}
     return kind.checked(given, origin)

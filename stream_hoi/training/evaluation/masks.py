@@ -104,4 +104,4 @@ def segmentation(confusion: NDArray[np.integer]) -> dict[str, Measure]:
 
 
 def _iou(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
-    return float((first & second).sum() / max((first | second).sum(), 1))
+    return int((first & second).sum()) / max(int((first | second).sum()), 1)

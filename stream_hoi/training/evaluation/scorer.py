@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,19 +13,16 @@ from stream_hoi.pipeline.stages.base import FrameState
 from stream_hoi.training.data.dataset import Dataset, Example
 from stream_hoi.training.evaluation.metrics import Measure
 
-D = TypeVar("D")
-"""One frame's detections, in the form that a task measures."""
-
 
 @dataclass(frozen=True)
-class Prediction(Generic[D]):
+class Prediction[D]:
     """What was detected in an example, by frame number."""
 
     example: Example
     frames: dict[int, D]
 
 
-class Scorer(ABC, Generic[D]):
+class Scorer[D](ABC):
     """Holds one task's predictions against one data set's annotations, whatever made them."""
 
     HEADLINES: ClassVar[int | None] = None

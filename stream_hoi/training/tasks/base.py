@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -12,16 +12,14 @@ from stream_hoi.engine.runtimes.pytorch import best_device
 from stream_hoi.model.store import FrozenWeights, Model
 from stream_hoi.training.corpus import Corpus
 from stream_hoi.training.data.dataset import Dataset
-from stream_hoi.training.evaluation.scorer import D, Prediction, Scorer
+from stream_hoi.training.evaluation.scorer import Prediction, Scorer
 from stream_hoi.training.features.cache import CachedDataset
 from stream_hoi.training.loop import Criterion, fit
 from stream_hoi.training.recipe import Recipe
 from stream_hoi.training.tasks.validation import Validation
 
-H = TypeVar("H", bound=nn.Module)
 
-
-class Task(ABC, Generic[H, D]):
+class Task[H: nn.Module, D](ABC):
     """How one kind of head, H, is made, trained, validated and put into a model."""
 
     NEEDS_PARENT: ClassVar[bool] = False
@@ -91,7 +89,7 @@ class Task(ABC, Generic[H, D]):
     def model(self, head: H, threshold: float) -> Model:
         """The model with the trained head in it."""
 
-    def write_report(
+    def write_report(  # noqa: B027
         self, folder: Path, results: Sequence[Validation[D]], threshold: float
     ) -> None:
         """Add a report on validation to the model's folder. By default, there is none."""

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_hoi.training.evaluation.scorer import D, Prediction, Scorer
+from stream_hoi.training.evaluation.scorer import Prediction, Scorer
 
 _THRESHOLDS = np.arange(0.1, 0.71, 0.025).round(3)
 _NEARLY_AS_GOOD = 0.01
 
 
 @dataclass(frozen=True)
-class Validation(Generic[D]):
+class Validation[D]:
     """A head's predictions on the held-out clips of one data set."""
 
     scorer: Scorer[D]
@@ -37,7 +36,7 @@ class Validation(Generic[D]):
         return f"{self.scorer.dataset.name}: {len(self.predictions)} examples{figures}"
 
 
-def choose_threshold(results: Sequence[Validation[D]], usual: float) -> float:
+def choose_threshold[D](results: Sequence[Validation[D]], usual: float) -> float:
     """The threshold with the best mean F1. Of those about as good, the nearest to `usual`."""
     quality = np.zeros(len(_THRESHOLDS))
     for result in results:
