@@ -1,4 +1,4 @@
-"""Times the default engine on an NVIDIA GPU, from patches in host memory to detections there.
+"""Times the detector and the looks on an NVIDIA GPU, from pixels in host memory to results there.
 
     python benchmarks/gpu.py                   the runtime that `serve` would choose
     python benchmarks/gpu.py --random-weights  PyTorch, with nothing downloaded
@@ -17,12 +17,15 @@ import torch
 
 from stream_hoi.engine.encoder import EncodedQueries
 from stream_hoi.engine.engine import Engine
-from stream_hoi.engine.graphs import DETECTOR, DetectorRequest
+from stream_hoi.engine.graphs import CROPS, DETECTOR, DetectorRequest, Graph
+from stream_hoi.engine.loading import load_engine
 from stream_hoi.engine.manifest import TENSORRT, Manifest
 from stream_hoi.engine.runtimes.pytorch import TorchRuntime, best_device
 from stream_hoi.model.backbones.owlvit import OwlVit, OwlVitImageTower
+from stream_hoi.model.backbones.siglip import Siglip, SiglipImageTower
+from stream_hoi.model.backbones.spec import SIGLIP
 from stream_hoi.model.config import DEFAULT_MODEL
-from stream_hoi.model.networks import DetectorNetwork
+from stream_hoi.model.networks import CropNetwork, DetectorNetwork
 from stream_hoi.model.patches import Patches
 from stream_hoi.model.phrases import Phrases
 from stream_hoi.model.store import Model
@@ -31,10 +34,15 @@ QUERIES = 50
 
 
 def random_engine(model: Model) -> Engine:
-    with patch.object(OwlVit, "image_tower", lambda _: OwlVitImageTower()):
-        network = DetectorNetwork(model, half=True, reuses=False)
-    manifest = Manifest(config=model.config, profile=TENSORRT, entry_width=network.entry_width)
-    runtimes = {DETECTOR.name: TorchRuntime(network, best_device())}
+    with (
+        patch.object(OwlVit, "image_tower", lambda _: OwlVitImageTower()),
+        patch.object(Siglip, "__init__", return_value=None),
+        patch.object(Siglip, "image_tower", lambda _: SiglipImageTower(SIGLIP)),
+    ):
+        detector = DetectorNetwork(model, half=True, reuses=False)
+        networks = {DETECTOR.name: detector, CROPS.name: CropNetwork(SIGLIP, {}, half=True)}
+    manifest = Manifest(config=model.config, profile=TENSORRT, entry_width=detector.entry_width)
+    runtimes = {name: TorchRuntime(network, best_device()) for name, network in networks.items()}
     return Engine("PyTorch, float16, random backbone weights", manifest, None, runtimes)
 
 
@@ -51,26 +59,26 @@ def random_request(model: Model, manifest: Manifest) -> DetectorRequest:
     )
 
 
-if __name__ == "__main__":
-    if best_device().type != "cuda":
-        sys.exit("This needs an NVIDIA GPU that PyTorch has kernels for.")
-    if "--random-weights" in sys.argv:
-        engine = random_engine(Model.load(DEFAULT_MODEL))
-    else:
-        from stream_hoi.engine.loading import load_engine
-
-        engine = load_engine()
-    request, most = random_request(Model.load(DEFAULT_MODEL), engine.manifest), TENSORRT.max_batch
-
+def report(engine: Engine, graph: Graph, request: object) -> None:
     def seconds(batch: int) -> float:
         began = time.perf_counter()
-        engine.run(DETECTOR, batch * [request])
+        engine.run(graph, batch * [request])
         return time.perf_counter() - began
 
-    print(f"{torch.cuda.get_device_name()}, {engine.description}, {QUERIES} queries")
-    print(f"Batch 1: {1000 * statistics.median([seconds(1) for _ in range(250)][50:]):.2f} ms")
+    most, alone = TENSORRT.max_batch, statistics.median([seconds(1) for _ in range(250)][50:])
     with ThreadPoolExecutor(engine.lanes) as lanes:
         list(lanes.map(seconds, [most] * 10))
         began = time.perf_counter()
         list(lanes.map(seconds, [most] * 100))
-    print(f"Batch {most}: {100 * most / (time.perf_counter() - began):.0f} frames a second")
+    rate = 100 * most / (time.perf_counter() - began)
+    print(f"{graph.name}: {1000 * alone:.2f} ms alone, {rate:.0f} a second in batches of {most}")
+
+
+if __name__ == "__main__":
+    if best_device().type != "cuda":
+        sys.exit("This needs an NVIDIA GPU that PyTorch has kernels for.")
+    model = Model.load(DEFAULT_MODEL)
+    engine = random_engine(model) if "--random-weights" in sys.argv else load_engine()
+    print(f"{torch.cuda.get_device_name()}, {engine.description}, {QUERIES} queries")
+    report(engine, DETECTOR, random_request(model, engine.manifest))
+    report(engine, CROPS, np.full((SIGLIP.side, SIGLIP.side, 3), 128, np.uint8))

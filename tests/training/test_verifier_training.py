@@ -2,16 +2,19 @@
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import load_file
 
 import media
 import toy_siglip
 from programs import eventually
 from stream_hoi import Detector
+from stream_hoi.engine import assembly
 from stream_hoi.engine.build import build
 from stream_hoi.engine.loading import load_engine
 from stream_hoi.engine.manifest import Profile
 from stream_hoi.engine.runtimes import onnxruntime
+from stream_hoi.engine.runtimes.pytorch import best_device
 from stream_hoi.model.config import HEAD_FILE, model_fingerprint
 from stream_hoi.model.verifier import EVIDENCE, weigh
 from stream_hoi.training.run import write_untrained
@@ -65,6 +68,15 @@ def test_a_built_engine_does_all_that_the_definition_does(model, built):
     assert expected.max() > 0.01
     for runtime in ("openvino", "onnxruntime"):
         np.testing.assert_allclose(scores(built, runtime=runtime), expected, atol=0.05)
+
+
+@pytest.mark.skipif(best_device().type != "cuda", reason="No NVIDIA GPU that PyTorch can use.")
+def test_a_gpu_scores_as_the_definition_does_on_the_cpu(model, monkeypatch):
+    assert load_engine(model, "pytorch").description == "PyTorch on cuda, float16"
+    on_the_gpu = scores(model, runtime="pytorch")
+    monkeypatch.setattr(assembly, "best_device", lambda: torch.device("cpu"))
+    assert on_the_gpu.max() > 0.01
+    np.testing.assert_allclose(on_the_gpu, scores(model, runtime="pytorch"), atol=0.02)
 
 
 def test_the_text_tower_is_freed_when_idle_and_comes_back(built, monkeypatch):
