@@ -7,9 +7,11 @@ import queue
 import signal
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
+from io import BytesIO
 from pathlib import Path
 
+import av
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -261,6 +263,20 @@ def test_a_live_feed_that_stalls_has_its_events_ended_and_recorded(server, clien
         closing_result = next(call.results)
     assert (closing_result.closing, closing_result.events[0].type) == (True, pb.Event.END)
     assert [event.type for event in client.search(camera="gate")] == ["end"] * len(started)
+
+
+def test_a_recorded_feed_that_is_cut_off_keeps_its_clips(server, client):
+    with Call(server.address, name="torn", queries=[QUERY], record=True) as call:
+        call.start_events()
+        call.results.cancel()
+    event = eventually(lambda: [e for e in client.search(camera="torn") if e.ended])[0]
+
+    def clip():
+        with suppress(InputError):
+            return client.clip(event.start_id)
+
+    with av.open(BytesIO(eventually(clip).video)) as video:
+        assert len(list(video.decode(video=0))) > 1
 
 
 def test_the_generated_code_is_up_to_date(tmp_path):

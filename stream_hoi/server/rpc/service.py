@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from dataclasses import replace
 
 import grpc
@@ -15,9 +15,9 @@ from stream_hoi.cluster.worker import WorkerLost
 from stream_hoi.errors import EngineError, InputError, StreamHoiError
 from stream_hoi.pipeline.options import Options
 from stream_hoi.queries import parse_queries
-from stream_hoi.results import FrameResult, Mark
+from stream_hoi.results import Mark
 from stream_hoi.server.app import App
-from stream_hoi.server.backends.base import Job
+from stream_hoi.server.backends.base import Job, JobResult
 from stream_hoi.server.config import MAX_NAME_LENGTH, is_name
 from stream_hoi.server.errors import LimitExceeded, NotFound
 from stream_hoi.server.events.log import MAX_ID
@@ -51,8 +51,8 @@ class DetectionService(DetectionServicer):
         self._calls = 0
         self._stopping = False
         self._jobs: set[Job] = set()
-        # The pipeline blocks. Each call may wait on it twice: to give video and to take a result.
-        self._threads = ThreadPoolExecutor(2 * limit + 8, "call")
+        # The pipeline blocks. A call may wait on it to give video, to store and to take a result.
+        self._threads = ThreadPoolExecutor(3 * limit + 8, "call")
 
     async def stop_streams(self, seconds: float) -> None:
         """Have every Detect call end its open events, and wait a while for them to finish."""
@@ -85,12 +85,12 @@ class DetectionService(DetectionServicer):
                     open_feed, name, pieces, config.live, options, recording
                 )
                 self._jobs.add(job)
-                stack.callback(self._drop, job, config.record)
+                running = stack.enter_context((self._recorded if config.record else self._run)(job))
                 opening = None if first.HasField("config") else first
                 unsent = await self._in_thread(messages.explanation_messages, options)
                 receiving = self._receive(opening, requests, pieces, job, options, unsent)
                 stack.callback(asyncio.create_task(receiving).cancel)
-                results = self._recorded(job, config.record)
+                results = (each.result for each in running if each.is_news)
                 async for message in self._each(map(messages.result_message, results)):
                     message.explanations.extend(unsent)
                     unsent.clear()
@@ -226,20 +226,38 @@ class DetectionService(DetectionServicer):
     def _with_queries(self, options: Options) -> Options:
         return replace(options, queries=options.queries or self._app.defaults.queries)
 
-    def _recorded(self, job: Job, record: bool) -> Iterator[FrameResult]:
-        for job_result in job:
-            if record:
-                self._app.dispatcher.record(job, job_result)
-                if job not in self._jobs:  # Its caller left meanwhile.
-                    self._app.dispatcher.end_stream(job)
-            if job_result.is_news:
-                yield job_result.result
+    @contextmanager
+    def _run(self, job: Job) -> Iterator[Iterable[JobResult]]:
+        """Its results. It is given up when the caller leaves."""
+        try:
+            yield job
+        finally:
+            self._jobs.discard(job)
+            job.cancel()
 
-    def _drop(self, job: Job, record: bool) -> None:
-        self._jobs.discard(job)
-        job.cancel()
-        if record:  # Not awaited, since the call may have been cancelled.
-            self._threads.submit(self._app.dispatcher.end_stream, job)
+    @contextmanager
+    def _recorded(self, job: Job) -> Iterator[Iterable[JobResult]]:
+        """Its results, once they are stored. If the caller leaves, the last clips are still cut."""
+        stored: Channel[JobResult] = Channel(1)
+        storing = asyncio.wrap_future(self._threads.submit(self._store, job, stored))
+        try:
+            yield stored
+        finally:
+            stored.close(discard=True)
+            job.stop()
+            storing.add_done_callback(lambda _: self._jobs.discard(job))
+
+    def _store(self, job: Job, stored: Channel[JobResult]) -> None:
+        try:
+            for job_result in job:
+                self._app.dispatcher.record(job, job_result)
+                stored.put(job_result)
+        except Exception as error:
+            stored.close(error)
+        finally:
+            stored.close()
+            job.cancel()
+            self._app.dispatcher.end_stream(job)
 
     async def _receive(
         self,
