@@ -34,6 +34,12 @@ class _ReplayingBackend:
     engine = EngineInfo("Replay", ModelConfig.of(DEFAULT_MODEL), 1, ModelIdentity("", ""))
     problems = ()
 
+    def check(self, _: Options) -> None:
+        """Any phrase can be replayed."""
+
+    def set_marks(self, _: object) -> None:
+        """They change nothing here."""
+
     def open_camera(self, name: str, _: str, options: Options, *__: object) -> "_ReplayingJob":
         return _ReplayingJob(name, options.fps)
 
